@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+UV := .venv/uv/bin/uv
+SOURCES := schemas models state pipelines agents web cli
+
+.PHONY: install demo test lint lock
+
+install: .venv/installed
+
+demo: install
+	$(BIN)/gingham demo $(ARGS)
+
+test: install
+	$(BIN)/pytest $(ARGS)
+
+# The tools find the package under its installed name through the link in .venv/links.
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	cd .venv/links && MYPYPATH=. ../bin/mypy --config-file gingham/pyproject.toml $(SOURCES:%=-p gingham.%)
+	PYTHONPATH=.venv/links $(BIN)/lint-imports
+
+lock: $(UV)
+	$(UV) pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header \
+		--all-extras --group dev pyproject.toml -o requirements.lock
+
+$(UV):
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --target .venv/uv uv
+
+.venv/installed: $(UV) requirements.lock pyproject.toml
+	$(UV) pip install --quiet --python $(BIN)/python --require-hashes -r requirements.lock
+	$(UV) pip install --quiet --python $(BIN)/python --no-deps --no-build-isolation -e .
+	mkdir -p .venv/links && ln -sfn ../.. .venv/links/gingham
+	touch $@

@@ -1,0 +1,1 @@
+"""Online recommendations and change points on Kafka."""

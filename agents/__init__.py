@@ -1,0 +1,1 @@
+"""The Faust app: agents, leases, the transactional commit and restore."""

@@ -1,0 +1,26 @@
+"""The one way in which gingham compiles its inner loops."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Sums may be reordered, which lets them vectorise, but NaN and infinity keep their meaning.
+_OPTIONS: dict[str, Any] = {
+    "cache": True,
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "arcp", "nsz"},
+}
+
+
+def kernel(function: F) -> F:
+    """Compile on first use, keep the result on disk, and run without the GIL."""
+    return cast(F, numba.njit(**_OPTIONS)(function))
+
+
+def inlined(function: F) -> F:
+    """A step of a kernel, compiled into each caller so that passing it arrays costs nothing."""
+    return cast(F, numba.njit(inline="always", **_OPTIONS)(function))

@@ -1,0 +1,1 @@
+"""Co-clustering of count matrices that arrive a slice at a time."""

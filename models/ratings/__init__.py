@@ -1,0 +1,1 @@
+"""The recommender: ordinal GHA, the incremental SVD and top-N."""

@@ -1,0 +1,1 @@
+"""Messages in, outputs and changed state out, with no broker and no clock."""

@@ -1,0 +1,102 @@
+"""What the worker, `replay`, notebooks and tests may ask of any pipeline."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from ..models.stateful import Stateful
+from ..schemas.errors import GinghamError
+from ..schemas.events import Message
+from ..schemas.pipeline import DEAD_LETTERS, EVENTS, PipelineSettings, Status
+from ..schemas.reading import Batch, Reader
+
+S = TypeVar("S", bound=PipelineSettings)
+
+encode = msgspec.json.Encoder().encode
+
+
+@dataclass
+class Outgoing:
+    """The messages waiting for one output topic. A value of None is a tombstone."""
+
+    keys: list[str | None] = field(default_factory=list)
+    values: list[bytes | None] = field(default_factory=list)
+
+
+class Pipeline(Stateful, ABC, Generic[S]):
+    """One named model between its topics.
+
+    Its model depends on the order of events and of idle ticks alone: not on how messages are split
+    into batches, nor on queries, refreshes or restores.
+    """
+
+    def __init__(self, name: str, settings: S) -> None:
+        self._name = name
+        self._settings = settings
+        self._readers = {
+            role: Reader(event, settings.fields if role == EVENTS else {})
+            for role, event in settings.inputs.items()
+        }
+        self._outbox: dict[str, Outgoing] = {}
+        self.identity = settings.identity()
+        self.events = 0
+        self.rejected = 0
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def settings(self) -> S:
+        return self._settings
+
+    def restored(self) -> None:
+        for key, wanted in self.settings.identity().items():
+            if (stored := self.identity.get(key)) != wanted:
+                raise GinghamError(
+                    f"pipeline {self.name} was built with {key} = {stored!r}, and the settings say "
+                    f"{wanted!r}. Set it back, or start a new model with `gingham reset {self.name}`."
+                )
+
+    def process(self, messages: Sequence[Message], role: str = EVENTS) -> None:
+        """Learn each event in these messages, or send it to the dead letters."""
+        batch = self._readers[role].read(messages)
+        if batch:
+            self._learn(role, batch)
+        if role == EVENTS:
+            self.events += len(batch)
+        self.rejected += len(batch.rejections)
+        letters = batch.dead_letters()
+        self._publish(DEAD_LETTERS, [None] * len(letters), map(encode, letters))
+
+    def tick(self, idle: float) -> None:
+        """Every input is caught up, and `idle` more seconds have passed with no event."""
+
+    def refresh(self) -> bool:
+        """Do a few milliseconds of the output work that can wait, and say whether more is waiting."""
+        return False
+
+    def finish(self) -> None:
+        """The stream has ended for good: close whatever is open."""
+
+    def take_outputs(self) -> dict[str, Outgoing]:
+        """The messages published since the last call, by topic suffix."""
+        outputs, self._outbox = self._outbox, {}
+        return outputs
+
+    def status(self) -> Status:
+        """Cheap enough to call at every commit."""
+        return Status(pipeline=self.name, kind=self.settings.kind, events=self.events, rejected=self.rejected)
+
+    @abstractmethod
+    def _learn(self, role: str, batch: Batch[Any]) -> None:
+        """Learn the batch's events, calling `batch.reject` for those that cannot be."""
+
+    def _publish(self, suffix: str, keys: Sequence[str | None], values: Iterable[bytes | None]) -> None:
+        if keys and self.settings.topics.get(suffix) is not False:
+            outgoing = self._outbox.setdefault(suffix, Outgoing())
+            outgoing.keys += keys
+            outgoing.values += values

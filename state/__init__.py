@@ -1,0 +1,1 @@
+"""Turns models into keyed records and back, and keeps those records in RocksDB."""

@@ -1,0 +1,1 @@
+"""The HTTP API, the dashboard, metrics and alerts."""
