@@ -1,5 +1,6 @@
 """The settings and the status that every kind of pipeline has."""
 
+import re
 from typing import Any, ClassVar, Literal
 
 from msgspec import Struct, structs
@@ -8,6 +9,8 @@ from .events import Event
 
 EVENTS = "events"  # the role of a pipeline's main input
 DEAD_LETTERS = "dead-letters"
+CHANGELOG = "changelog"
+LEASES = "leases"
 
 
 class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -24,9 +27,23 @@ class PipelineSettings(Section, frozen=True, kw_only=True, tag_field="kind"):
     fields: dict[str, str] = {}
 
     def __post_init__(self) -> None:
+        for role, names in self.topics.items():
+            self._check_topic(role, names)
         known = [field.name for field in structs.fields(self.inputs[EVENTS])]
         for name in self.fields.keys() - known:
             raise ValueError(f"events have no field {name!r}. Their fields are {', '.join(known)}")
+
+    def _check_topic(self, role: str, names: str | list[str] | Literal[False]) -> None:
+        roles = (*self.inputs, *self.outputs, CHANGELOG, LEASES)
+        if role not in roles:
+            raise ValueError(f"there is no topic {role!r} to name. The topics are {', '.join(roles)}")
+        if not names and role in (EVENTS, CHANGELOG, LEASES):
+            raise ValueError(f"the {role} topic cannot be turned off")
+        if isinstance(names, list) and role not in self.inputs:
+            raise ValueError(f"only inputs can have several topics, and {role} is not one")
+        for name in [names] if isinstance(names, str) else names or []:
+            if not re.fullmatch(r"[A-Za-z0-9._-]{1,240}", name):
+                raise ValueError(f"{name!r} is not a topic name: use letters, digits, '.', '_' and '-'")
 
     @property
     def kind(self) -> str:

@@ -10,6 +10,7 @@ from .errors import GinghamError
 from .pipeline import PipelineSettings, Section
 from .ratings import RatingsSettings
 
+DATA_DIR = "gingham-data"
 NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}"  # no dot, which parts a namespace, a pipeline and a suffix
 
 
@@ -63,7 +64,7 @@ class HttpSettings(Section, frozen=True, kw_only=True):
 
 
 class Settings(Section, frozen=True, kw_only=True):
-    data_dir: str = "gingham-data"
+    data_dir: str = DATA_DIR
     kafka: KafkaSettings = KafkaSettings()
     http: HttpSettings = HttpSettings()
     pipelines: dict[str, RatingsSettings | CountsSettings] = field(

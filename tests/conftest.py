@@ -1,5 +1,7 @@
 import os
+import uuid
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 # As the `gingham` command does: results then match bit for bit, and small products run faster.
@@ -9,3 +11,17 @@ settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=50, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    """The address of a real Kafka that all tests share. Keep to a `namespace` in it."""
+    from gingham.cli.broker import LocalKafka
+
+    with LocalKafka(tmp_path_factory.mktemp("broker"), port=0) as kafka:
+        yield kafka.address
+
+
+@pytest.fixture
+def namespace():
+    return f"t{uuid.uuid4().hex[:8]}"

@@ -1,0 +1,188 @@
+"""Questions to the Kafka cluster about its topics, offsets and groups."""
+
+import time
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from confluent_kafka import (
+    ConsumerGroupTopicPartitions,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+)
+from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    NewTopic,
+    OffsetSpec,
+    ResourceType,
+)
+
+from ..schemas.errors import GinghamError
+from ..schemas.settings import KafkaSettings
+from .clients import address, client_config
+from .topics import Topic
+
+TIMEOUT = 10.0
+DENIED = {
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+}
+ASK_FOR_RIGHTS = "`gingham topics` prints the topics and rights to ask for."
+
+Partition = tuple[str, int]
+
+
+class UnreachableError(GinghamError):
+    """The broker is away. A worker waits for it, and a command gives up."""
+
+
+class Description(NamedTuple):
+    id: str
+    partitions: int
+
+
+def code_of(error: KafkaException) -> int:
+    code: int = error.args[0].code()
+    return code
+
+
+class Cluster:
+    def __init__(self, kafka: KafkaSettings) -> None:
+        self.kafka = kafka
+        self._refusal: KafkaError | None = None
+        self._admin = AdminClient(client_config(kafka) | {"error_cb": self._note, "log_level": 0})
+
+    def connect(self, patience: float = TIMEOUT) -> None:
+        """Raise an error that names the cause unless a broker answers."""
+        self._refusal = None
+        asked = self._admin.describe_cluster(request_timeout=patience)
+        while not asked.done():
+            self._admin.poll(0.02)
+            # A broker that is shutting down also breaks off handshakes, which is no fault of the settings.
+            if self._refusal and "disconnected" not in self._refusal.str().lower():
+                raise GinghamError(
+                    f"Kafka at {address(self.kafka)} refused the connection: {self._refusal.str()}. "
+                    "Check the TLS and SASL settings under [kafka]."
+                )
+        if asked.exception():
+            cure = "Check the address, and TLS and SASL" if self.kafka.broker else "Start `gingham run` first"
+            raise UnreachableError(
+                f"Kafka does not answer at {address(self.kafka)}. {cure}, or name a broker with --broker."
+            )
+
+    def describe(self, topics: Iterable[str]) -> dict[str, Description]:
+        """Those of the topics that exist."""
+        asked = self._admin.describe_topics(TopicCollection(list(set(topics))), request_timeout=TIMEOUT)
+        found = {}
+        for name, future in asked.items():
+            try:
+                found[name] = Description(str(future.result().topic_id), len(future.result().partitions))
+            except KafkaException as error:
+                if code_of(error) in DENIED:
+                    raise GinghamError(f"this user may not see the topic {name}. {ASK_FOR_RIGHTS}") from None
+                if code_of(error) != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                    raise
+        return found
+
+    def create_missing(self, topics: Collection[Topic]) -> None:
+        """Create topics that do not exist, with one partition and the cluster's replication factor."""
+        existing = self.describe(topic.name for topic in topics)
+        missing = {
+            topic.name: NewTopic(topic.name, 1, self.kafka.replication_factor or -1, config=topic.config)
+            for topic in topics
+            if topic.name not in existing
+        }
+        if not missing:
+            return
+        for name, future in self._admin.create_topics([*missing.values()], request_timeout=TIMEOUT).items():
+            try:
+                future.result()
+            except KafkaException as error:
+                if code_of(error) in (KafkaError._TIMED_OUT, KafkaError._TRANSPORT):
+                    raise
+                if code_of(error) != KafkaError.TOPIC_ALREADY_EXISTS:
+                    raise GinghamError(
+                        f"the topic {name} is missing and cannot be created: {error.args[0].str()} "
+                        + ASK_FOR_RIGHTS
+                    ) from None
+        self._await_leaders([(name, 0) for name in missing])
+
+    def config(self, topic: str) -> dict[str, str]:
+        resource = ConfigResource(ResourceType.TOPIC, topic)
+        entries = self._admin.describe_configs([resource], request_timeout=TIMEOUT)[resource].result()
+        return {key: entry.value for key, entry in entries.items()}
+
+    def configure(self, topic: Topic) -> None:
+        entries = [
+            ConfigEntry(key, value, incremental_operation=AlterConfigOpType.SET)
+            for key, value in topic.config.items()
+        ]
+        resource = ConfigResource(ResourceType.TOPIC, topic.name, incremental_configs=entries)
+        self._admin.incremental_alter_configs([resource], request_timeout=TIMEOUT)[resource].result()
+
+    def starts(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
+        return self._offsets(partitions, OffsetSpec.earliest())
+
+    def ends(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
+        """How far a `read_committed` consumer can read now."""
+        return self._offsets(partitions, OffsetSpec.latest())
+
+    def offsets_at(self, partitions: Collection[Partition], seconds: float) -> dict[Partition, int]:
+        """The first message sent at or after a time, or else the end."""
+        ends = self.ends(partitions)
+        found = self._offsets(partitions, OffsetSpec.for_timestamp(max(round(seconds * 1000), 0)))
+        return {partition: offset if offset >= 0 else ends[partition] for partition, offset in found.items()}
+
+    def holders(self, group: str) -> dict[str, set[Partition]]:
+        """The group's members by client id, each with its leases. During a rebalance nobody has any."""
+        try:
+            asked = self._admin.describe_consumer_groups([group], request_timeout=TIMEOUT)
+            members = asked[group].result().members
+        except KafkaException as error:
+            if code_of(error) != KafkaError.GROUP_ID_NOT_FOUND:
+                raise
+            members = []
+        return {
+            member.client_id: {(held.topic, held.partition) for held in member.assignment.topic_partitions}
+            for member in members
+        }
+
+    def group_offsets(self, group: str) -> dict[Partition, int]:
+        request = ConsumerGroupTopicPartitions(group)
+        asked = self._admin.list_consumer_group_offsets([request], request_timeout=TIMEOUT)
+        committed = asked[group].result().topic_partitions
+        return {(at.topic, at.partition): at.offset for at in committed if at.offset >= 0}
+
+    def _offsets(self, partitions: Iterable[Partition], spec: Any) -> dict[Partition, int]:
+        asked = self._admin.list_offsets(
+            {TopicPartition(*partition): spec for partition in partitions},
+            isolation_level=IsolationLevel.READ_COMMITTED,
+            request_timeout=TIMEOUT,
+        )
+        return {(at.topic, at.partition): future.result().offset for at, future in asked.items()}
+
+    def _await_leaders(self, partitions: list[Partition]) -> None:
+        deadline = time.monotonic() + TIMEOUT
+        while True:
+            try:
+                self.ends(partitions)
+                return
+            except KafkaException:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.05)
+
+    def _note(self, error: KafkaError) -> None:
+        if error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL):
+            self._refusal = error
+
+
+def partitions_of(descriptions: Mapping[str, Description]) -> list[Partition]:
+    return [(topic, n) for topic, found in descriptions.items() for n in range(found.partitions)]

@@ -1,0 +1,84 @@
+"""The topics that a pipeline uses, and the rights that it needs on them."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..schemas.errors import GinghamError
+from ..schemas.pipeline import CHANGELOG, EVENTS, LEASES
+from ..schemas.settings import Settings
+
+DAY_MS = 86_400_000
+COMPACTED = {
+    "cleanup.policy": "compact",
+    "max.compaction.lag.ms": str(DAY_MS),  # the deadline by which an erased record is gone
+    "delete.retention.ms": str(7 * DAY_MS),  # a disk that is away for half of this is rebuilt
+    "segment.bytes": str(128 * 2**20),  # the open segment is never compacted, and a restore reads it all
+}
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    role: str  # EVENTS, or its suffix
+    config: dict[str, str]
+    rights: tuple[str, ...]
+
+
+class Right(NamedTuple):
+    resource: str
+    name: str
+    operations: tuple[str, ...]
+
+
+class Topics:
+    """One pipeline's topics, under the names that the settings give them."""
+
+    def __init__(self, settings: Settings, pipeline: str) -> None:
+        chosen = settings.pipeline(pipeline)
+
+        def topics(role: str, *rights: str) -> list[Topic]:
+            default = settings.kafka.named(pipeline if role == EVENTS else f"{pipeline}.{role}")
+            names = chosen.topics.get(role, default) or []
+            config = COMPACTED if role in (*chosen.compacted, CHANGELOG) else {}
+            return [
+                Topic(name, role, config, rights) for name in ([names] if isinstance(names, str) else names)
+            ]
+
+        self.inputs = [topic for role in chosen.inputs for topic in topics(role, "Read")]
+        self.outputs = [topic for role in chosen.outputs for topic in topics(role, "Write")]
+        (self.changelog,) = topics(CHANGELOG, "Read", "Write", "DescribeConfigs")
+        (self.leases,) = topics(LEASES, "Read")
+        self.all = [*self.inputs, *self.outputs, self.changelog, self.leases]
+        self.group = settings.kafka.named(settings.kafka.group)
+
+    def named(self, role: str) -> str | None:
+        """The (first) topic with this role, unless it is turned off."""
+        return next((topic.name for topic in self.all if topic.role == role), None)
+
+    def transactional_id(self, shard: int) -> str:
+        # Named after the changelog, so that any two writers of one changelog fence each other.
+        return f"{self.changelog.name}-{shard}"
+
+    def rights(self) -> list[Right]:
+        return [
+            *(Right("topic", topic.name, topic.rights) for topic in self.all),
+            Right("group", self.group, ("Read",)),
+            Right("transactional-id", self.transactional_id(0), ("Write",)),
+        ]
+
+
+def plan(settings: Settings) -> dict[str, Topics]:
+    """Every pipeline's topics. Pipelines may share inputs and outputs, but nothing else."""
+    plans = {name: Topics(settings, name) for name in settings.pipelines}
+    uses = Counter(topic.name for topics in plans.values() for topic in topics.all)
+    for name, topics in plans.items():
+        own = Counter(topic.name for topic in topics.all)
+        clashes = [topic for topic in topics.inputs if own[topic.name] > 1]
+        clashes += [topic for topic in (topics.changelog, topics.leases) if uses[topic.name] > 1]
+        if clashes:
+            raise GinghamError(
+                f"pipelines.{name}.topics: {clashes[0].name} is named twice. "
+                f"Give {clashes[0].role} a topic of its own."
+            )
+    return plans
