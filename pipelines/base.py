@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -12,6 +13,7 @@ from ..schemas.errors import GinghamError
 from ..schemas.events import Message
 from ..schemas.pipeline import DEAD_LETTERS, EVENTS, PipelineSettings, Status
 from ..schemas.reading import Batch, Reader
+from .intake import EventIds, RecentRejections
 
 S = TypeVar("S", bound=PipelineSettings)
 
@@ -36,14 +38,14 @@ class Pipeline(Stateful, ABC, Generic[S]):
     def __init__(self, name: str, settings: S) -> None:
         self._name = name
         self._settings = settings
-        self._readers = {
-            role: Reader(event, settings.fields if role == EVENTS else {})
-            for role, event in settings.inputs.items()
-        }
+        self._readers = {role: Reader(settings, role) for role in settings.inputs}
         self._outbox: dict[str, Outgoing] = {}
         self.identity = settings.identity()
         self.events = 0
         self.rejected = 0
+        self.skipped = 0
+        self.recent_rejections = RecentRejections()
+        self.event_ids = EventIds(settings.event_ids_remembered)
 
     @property
     def name(self) -> str:
@@ -64,10 +66,14 @@ class Pipeline(Stateful, ABC, Generic[S]):
     def process(self, messages: Sequence[Message], role: str = EVENTS) -> None:
         """Learn each event in these messages, or send it to the dead letters."""
         batch = self._readers[role].read(messages)
-        if batch:
+        if role == EVENTS and self.settings.event_id:
+            self.event_ids.learn_once(batch, partial(self._learn, role))
+        elif batch:
             self._learn(role, batch)
         if role == EVENTS:
+            self.recent_rejections.note(batch, self.events)
             self.events += len(batch)
+        self.skipped += batch.skipped
         self.rejected += len(batch.rejections)
         letters = batch.dead_letters()
         self._publish(DEAD_LETTERS, [None] * len(letters), map(encode, letters))
@@ -89,7 +95,14 @@ class Pipeline(Stateful, ABC, Generic[S]):
 
     def status(self) -> Status:
         """Cheap enough to call at every commit."""
-        return Status(pipeline=self.name, kind=self.settings.kind, events=self.events, rejected=self.rejected)
+        return Status(
+            pipeline=self.name,
+            kind=self.settings.kind,
+            events=self.events,
+            rejected=self.rejected,
+            skipped=self.skipped,
+            reasons=self.recent_rejections.reasons(self.events),
+        )
 
     @abstractmethod
     def _learn(self, role: str, batch: Batch[Any]) -> None:

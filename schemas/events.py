@@ -1,15 +1,20 @@
 """What every kind of event shares, and the limits on all of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Protocol
+from typing import Annotated, Any, Protocol
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, json
 
 MAX_ID_LENGTH = 256
-MAX_MESSAGE_BYTES = 16 * 2**20
+MAX_MESSAGE_BYTES = 8 * 2**20
 MAX_EVENTS_IN_MESSAGE = 100_000
 
-Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)] | Annotated[int, Meta(ge=-(2**63))]
+# A longer integer is read as its digits, so that the limit on an id's length holds for it too.
+SmallInteger = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)] | SmallInteger
+
+OWN_MARK = b'["gingham",'
 
 
 class Event(Struct, kw_only=True, gc=False, omit_defaults=True):
@@ -17,6 +22,15 @@ class Event(Struct, kw_only=True, gc=False, omit_defaults=True):
         float | str | None,
         Meta(description="Epoch seconds or milliseconds, or ISO 8601. Defaults to the message's timestamp."),
     ] = None
+
+
+def own_message(events: Sequence[Any]) -> bytes:
+    """One or more events in gingham's own field names, as a message that every pipeline reads as it is.
+
+    It is a JSON array that starts with "gingham", and no `fields`, `filter` or `envelope` applies to it.
+    A string in place of an event stands for one that could not be read, and says why.
+    """
+    return OWN_MARK + json.encode(events)[1:]
 
 
 class Message(Protocol):
@@ -40,6 +54,7 @@ class LocalMessage:
     sent_ms: int = -1
     lane: int = 0
     label: bytes | None = None
+    lines: Sequence[int] | None = None  # the line of the file, or row of the frame, of each of its events
 
     def value(self) -> bytes | None:
         return self.body

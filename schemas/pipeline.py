@@ -1,11 +1,12 @@
 """The settings and the status that every kind of pipeline has."""
 
 import re
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from msgspec import Struct, structs
+from msgspec import Meta, Struct, structs
 
 from .events import Event
+from .paths import Scalar, check_paths
 
 EVENTS = "events"  # the role of a pipeline's main input
 DEAD_LETTERS = "dead-letters"
@@ -17,6 +18,16 @@ class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A table of the settings file."""
 
 
+class RegistrySettings(Section, frozen=True, kw_only=True):
+    url: Annotated[str, Meta(pattern=r"^https?://[^@]+\Z")]  # credentials go below, where no log shows them
+    username: str | None = None
+    password: str | None = None
+    ca_file: str | None = None
+
+    def __repr__(self) -> str:
+        return f"RegistrySettings(url={self.url!r})"
+
+
 class PipelineSettings(Section, frozen=True, kw_only=True, tag_field="kind"):
     inputs: ClassVar[dict[str, type[Event]]]  # by role: EVENTS, or a topic's suffix
     outputs: ClassVar[tuple[str, ...]]  # topic suffixes
@@ -25,6 +36,12 @@ class PipelineSettings(Section, frozen=True, kw_only=True, tag_field="kind"):
 
     topics: dict[str, str | list[str] | Literal[False]] = {}
     fields: dict[str, str] = {}
+    filter: dict[str, Scalar | list[Scalar]] = {}
+    envelope: Literal["debezium"] | None = None
+    schema_registry: RegistrySettings | None = None
+    event_id: str | None = None  # the producer's field for it
+    event_ids_remembered: Annotated[int, Meta(ge=1)] = 1_000_000
+    max_ids: Annotated[int, Meta(ge=1, lt=2**31)] = 20_000_000  # of each sort: users, items, rows or columns
 
     def __post_init__(self) -> None:
         for role, names in self.topics.items():
@@ -32,6 +49,7 @@ class PipelineSettings(Section, frozen=True, kw_only=True, tag_field="kind"):
         known = [field.name for field in structs.fields(self.inputs[EVENTS])]
         for name in self.fields.keys() - known:
             raise ValueError(f"events have no field {name!r}. Their fields are {', '.join(known)}")
+        check_paths([*self.fields.values(), *filter(None, [self.event_id])], self.filter)
 
     def _check_topic(self, role: str, names: str | list[str] | Literal[False]) -> None:
         roles = (*self.inputs, *self.outputs, CHANGELOG, LEASES)
@@ -59,3 +77,5 @@ class Status(Struct, kw_only=True):
     kind: str
     events: int
     rejected: int
+    skipped: int = 0  # left out by the filter, or repeats of an event id
+    reasons: list[str] = []  # for the latest rejections, while most events are being rejected

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import compress
+from functools import cached_property, partial
+from itertools import chain, compress
 from operator import attrgetter
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -11,21 +11,20 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from .events import MAX_EVENTS_IN_MESSAGE, MAX_MESSAGE_BYTES, DeadLetter, Event, Message
-from .times import EARLIEST, LATEST, MILLISECONDS_FROM, parse_time
+from .decoding import UNREADABLE, Decoder, Refusal, elements
+from .envelopes import Debezium, Registry
+from .events import MAX_MESSAGE_BYTES, OWN_MARK, DeadLetter, Event, Id, Message
+from .paths import Path, pick
+from .pipeline import EVENTS, PipelineSettings
+from .shapes import Shape
+from .times import EARLIEST, LATEST, in_seconds, parse_time, time_reason
 
 E = TypeVar("E", bound=Event)
 
 ALONE = -1  # the place of an event that is not in an array
 DEAD_LETTER_BYTES = 64 * 1024
 DEAD_LETTER_TEXT = 500
-UNREADABLE = (msgspec.MsgspecError, ValueError, RecursionError)
-# A MessagePack map or array starts with one of these bytes, and JSON never does.
-MSGPACK_STARTS = frozenset([*range(0x80, 0xA0), *range(0xDC, 0xE0)])
-
-
-def _codec(value: bytes) -> Any:
-    return msgspec.msgpack if value and value[0] in MSGPACK_STARTS else msgspec.json
+NO_EVENTS = b"[]"
 
 
 class Rejection(NamedTuple):
@@ -44,6 +43,8 @@ class Batch(Generic[E]):
     places: NDArray[np.intp]  # and its index in that message's array
     times: NDArray[np.float64]  # epoch seconds; NaN if neither the event nor its message has one
     rejections: list[Rejection] = field(default_factory=list)
+    skipped: int = 0  # events that were sound, or may have been, but are not wanted
+    bodies: Sequence[bytes] = ()  # each message with its envelopes taken off
 
     def __len__(self) -> int:
         return len(self.events)
@@ -79,21 +80,24 @@ class Batch(Generic[E]):
 
     def dead_letters(self) -> list[DeadLetter]:
         letters = []
-        arrays: dict[int, list[msgspec.Raw]] = {}
+        split, parts = ALONE, None
         for origin, place, reason in sorted(self.rejections):
             message = self.messages[origin]
             original = message.value() or b""
+            offset, index = message.offset(), None
             if place != ALONE:
-                if origin not in arrays:
-                    arrays[origin] = _codec(original).decode(original, type=list[msgspec.Raw])
-                original = bytes(arrays[origin][place])
+                if origin != split:
+                    split, parts = origin, elements(self.bodies[origin])
+                original, index = parts[place] if isinstance(parts, list) else original, place
+                if (lines := getattr(message, "lines", None)) is not None:
+                    offset, index = int(lines[place]), None
             letters.append(
                 DeadLetter(
-                    reason=reason[:DEAD_LETTER_TEXT],
+                    reason=reason[:DEAD_LETTER_TEXT].encode(errors="replace").decode(),
                     topic=message.topic(),
                     partition=message.partition(),
-                    offset=message.offset(),
-                    index=None if place == ALONE else place,
+                    offset=offset,
+                    index=index,
                     text=original[:DEAD_LETTER_TEXT].decode(errors="replace"),
                     original=original[:DEAD_LETTER_BYTES],
                     truncated=len(original) > DEAD_LETTER_BYTES,
@@ -102,101 +106,144 @@ class Batch(Generic[E]):
         return letters
 
 
-class Reader(Generic[E]):
-    """Decodes JSON or MessagePack messages that hold one event or an array of them."""
+def event_type(settings: PipelineSettings, role: str = EVENTS) -> type[Event]:
+    """The events of one input, with a field for their id if the settings name one."""
+    event = settings.inputs[role]
+    if role != EVENTS or not settings.event_id:
+        return event
+    extra: Any = [("event_id", Id | None, None)]
+    extended: Any = msgspec.defstruct(event.__name__, extra, bases=(event,), kw_only=True, gc=False)
+    return extended  # type: ignore[no-any-return]
 
-    def __init__(self, event: type[E], fields: Mapping[str, str] = {}) -> None:
-        """`fields` maps an event's field to the producer's name for it."""
-        renamed: Any = msgspec.defstruct(
-            event.__name__,
-            [(f.name, f.type, f.default) for f in msgspec.structs.fields(event) if f.name in fields],
-            bases=(event,),
-            rename=dict(fields),
-            kw_only=True,
-            gc=False,
-        )
-        self._event = renamed
-        self._decode = {
-            codec: codec.Decoder(renamed | list[renamed], strict=False).decode
-            for codec in (msgspec.json, msgspec.msgpack)
-        }
 
-    def read(self, messages: Sequence[Message]) -> Batch[E]:
-        values: list[Any] = [message.value() for message in messages]
-        batch = self._read_plain(messages, values) or self._read_any(messages, values)
+def producer_names(settings: PipelineSettings, role: str = EVENTS) -> dict[str, str]:
+    """The producer's name or path for each field that the settings give one for."""
+    if role != EVENTS:
+        return {}
+    return settings.fields | ({"event_id": settings.event_id} if settings.event_id else {})
+
+
+class Reader:
+    """Reads one input of a pipeline: takes off envelopes, decodes, finds the fields, and reads the times."""
+
+    def __init__(
+        self, settings: PipelineSettings, role: str = EVENTS, fields: Mapping[str, str] | None = None
+    ) -> None:
+        """`fields` replaces the names that the settings give."""
+        event = event_type(settings, role)
+        names = producer_names(settings, role) if fields is None else fields
+        self._shape = Shape(event, names, settings.filter if role == EVENTS else {})
+        self._decoder = Decoder(self._shape.wire, Decoder(event, None), self._shape.wants)
+        self._registry = Registry(settings.schema_registry) if settings.schema_registry else None
+        self._debezium = None
+        if role == EVENTS and settings.envelope == "debezium":
+            self._debezium = Debezium(self._shape, erasable="op" in event.__struct_fields__)
+
+    def read(self, messages: Sequence[Message]) -> Batch[Any]:
+        """Raises only if a Schema Registry is away."""
+        bodies = [message.value() or b"" for message in messages]
+        refused = self._unwrap(messages, bodies)
+        decoded = self._decoder.decode(bodies)
+        for origin, refusal in refused.items():
+            decoded[origin] = refusal
+        batch = _spread(messages, bodies, decoded)
+        if not self._shape.is_flat:
+            self._flatten(batch)
         _read_times(batch)
         return batch
 
-    def _read_plain(self, messages: Sequence[Message], values: list[bytes]) -> Batch[E] | None:
-        """The usual fetch, in which every message is one sound JSON event, with no Python loop."""
-        try:
-            if not values[0].startswith(b"{") or max(map(len, values)) > MAX_MESSAGE_BYTES:
-                return None
-            events = list(map(self._decode[msgspec.json], values))
-        except (*UNREADABLE, TypeError, AttributeError, IndexError):
-            return None
-        if list in set(map(type, events)):
-            return None
-        return Batch(messages, events, np.arange(len(events)), np.full(len(events), ALONE), np.empty(0))
+    def _unwrap(self, messages: Sequence[Message], bodies: list[bytes]) -> dict[int, Refusal]:
+        """Put plain messages in the place of wrapped ones, and say which cannot be read at all."""
+        refused: dict[int, Refusal] = {}
+        if self._registry or self._debezium or max(map(len, bodies), default=0) > MAX_MESSAGE_BYTES:
+            for origin, message in enumerate(messages):
+                body = self._unwrapped(message, bodies[origin])
+                if isinstance(body, Refusal):
+                    refused[origin], body = body, NO_EVENTS
+                bodies[origin] = body
+        return refused
 
-    def _read_any(self, messages: Sequence[Message], values: list[bytes | None]) -> Batch[E]:
-        events: list[E] = []
-        origins: list[int] = []
-        places: list[int] = []
-        rejections: list[Rejection] = []
-        for origin, value in enumerate(values):
-            found, at, reasons = self._read_message(value or b"")
-            events += found
-            places += at
-            origins += [origin] * len(found)
-            rejections += [Rejection(origin, place, reason) for place, reason in reasons.items()]
-        where = np.array(origins, np.intp), np.array(places, np.intp)
-        return Batch(messages, events, *where, np.empty(0), rejections)
-
-    def _read_message(self, value: bytes) -> tuple[Sequence[E], Sequence[int], dict[int, str]]:
-        """A message's sound events, their places, and the reason for each other place."""
-        if not value:
-            return (), (), {ALONE: "the message is empty"}
+    def _unwrapped(self, message: Message, value: bytes) -> bytes | Refusal:
         if len(value) > MAX_MESSAGE_BYTES:
-            return (), (), {ALONE: f"the message is over {MAX_MESSAGE_BYTES:,} bytes. Split it."}
-        codec = _codec(value)
+            return Refusal(f"the message is over {MAX_MESSAGE_BYTES:,} bytes. Split it.")
+        body = self._registry.unwrap(value) if self._registry else value
+        if self._debezium and isinstance(body, bytes) and not body.startswith(OWN_MARK):
+            return self._debezium.unwrap(body, partial(self._key, message))
+        return body
+
+    def _key(self, message: Message, path: Path) -> Any:
+        """The key as text or, given a path, a part of the JSON that it holds. None if there is none."""
+        given = message.key() or b""
+        key = self._registry.unwrap(given) if self._registry else given
+        if isinstance(key, Refusal):
+            return None
         try:
-            decoded = self._decode[codec](value)
-        except UNREADABLE as error:
-            try:
-                decoded = codec.decode(value, type=list[msgspec.Raw])
-            except UNREADABLE:
-                return (), (), {ALONE: str(error)}
-        if type(decoded) is not list:
-            return (decoded,), (ALONE,), {}
-        if len(decoded) > MAX_EVENTS_IN_MESSAGE:
-            return (), (), {ALONE: f"the array has over {MAX_EVENTS_IN_MESSAGE:,} events. Split it."}
-        if not decoded or type(decoded[0]) is not msgspec.Raw:
-            return decoded, range(len(decoded)), {}
-        events, reasons = {}, {}
-        for place, element in enumerate(decoded):
-            try:
-                events[place] = codec.decode(element, type=self._event, strict=False)
-            except UNREADABLE as error:
-                reasons[place] = str(error)
-        return list(events.values()), list(events), reasons
+            if key == given and not path and not key.startswith(b'"'):
+                return text if (text := key.decode()).isprintable() else None
+            return pick(msgspec.json.decode(key), path)
+        except UNREADABLE:
+            return None
+
+    def _flatten(self, batch: Batch[Any]) -> None:
+        wires, origins, positions = batch.events, batch.origins, None
+        if set(map(type, wires)) != {self._shape.wire}:  # `own_message` gave some as events already
+            positions = [at for at, event in enumerate(wires) if type(event) is self._shape.wire]
+            wires, origins = [wires[at] for at in positions], origins[positions]
+        events = self._shape.flatten(
+            wires, lambda path: [self._key(batch.messages[origin], path) for origin in origins.tolist()]
+        )
+        if positions is None:
+            batch.events = events
+        else:
+            for at, event in zip(positions, events, strict=True):
+                batch.events[at] = event
+        _remove_refusals(batch, set(map(type, events)))
+
+
+def _spread(messages: Sequence[Message], bodies: list[bytes], decoded: list[Any]) -> Batch[Any]:
+    """A batch of what each message holds, whether that is one event or an array."""
+    origins, places = np.arange(len(decoded)), np.full(len(decoded), ALONE)
+    types = set(map(type, decoded))
+    if list in types:
+        in_array = np.array([type(content) is list for content in decoded])
+        arrays = [content if type(content) is list else (content,) for content in decoded]
+        sizes = np.fromiter(map(len, arrays), np.intp, len(arrays))
+        origins = np.repeat(origins, sizes)
+        places = np.where(
+            in_array[origins], np.arange(len(origins)) - (sizes.cumsum() - sizes)[origins], ALONE
+        )
+        decoded = list(chain.from_iterable(arrays))
+        types = set(map(type, decoded))
+    batch = Batch(messages, decoded, origins, places, np.empty(len(decoded)), bodies=bodies)
+    _remove_refusals(batch, types)
+    return batch
+
+
+def _remove_refusals(batch: Batch[Any], types: set[type]) -> None:
+    if Refusal not in types:
+        return
+    refused = np.array([type(event) is Refusal for event in batch.events])
+    reasons = [refusal.reason for refusal in compress(batch.events, refused.tolist())]
+    where = zip(batch.origins[refused].tolist(), batch.places[refused].tolist(), reasons, strict=True)
+    batch.rejections += [Rejection(origin, place, why) for origin, place, why in where if why is not None]
+    batch.skipped += reasons.count(None)
+    batch.keep(~refused)
 
 
 def _read_times(batch: Batch[Any]) -> None:
     given = batch.column("time")
     numbers = given
-    if str in set(map(type, given)):
+    types = set(map(type, given))
+    if str in types:
         parsed = {text: _number_of(text) for text in set(given) if type(text) is str}
-        numbers = [parsed.get(time, time) for time in given]
-    times = np.array(numbers, float)
-    times = np.where(np.abs(times) >= MILLISECONDS_FROM, times / 1000, times)
-    doubtful = np.flatnonzero(~((times >= EARLIEST) & (times < LATEST))).tolist()
-    reasons = {
-        at: f"time {given[at]!r:.60} is not epoch seconds, epoch milliseconds or ISO 8601 from 1900 to 2199"
-        for at in doubtful
-        if given[at] is not None
-    }
-    if len(doubtful) > len(reasons):
+        numbers = list(map(parsed.get, given, given))
+    if types == {type(None)}:
+        times, reasons = np.full(len(given), np.nan), {}
+    else:
+        times = in_seconds(np.array(numbers, float))
+        doubtful = np.flatnonzero(~((times >= EARLIEST) & (times < LATEST))).tolist()
+        reasons = {at: time_reason(given[at]) for at in doubtful if given[at] is not None}
+    if type(None) in types:
         sent = batch.sent
         times = np.where(np.isnan(times) & (sent < LATEST), sent, times)
     batch.times = times

@@ -1,27 +1,43 @@
 """Times are epoch seconds inside gingham, and ISO 8601 in UTC on the way out."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # settings import this module, and `--help` must not wait for numpy
+    import numpy as np
+    from numpy.typing import NDArray
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 EARLIEST = datetime(1900, 1, 1, tzinfo=UTC).timestamp()
 LATEST = datetime(2200, 1, 1, tzinfo=UTC).timestamp()
-# As seconds this is the year 5138 and as milliseconds 1973, so larger numbers are milliseconds.
+# As seconds this is the year 5138 and as milliseconds 1973, so larger numbers are milliseconds. The same
+# goes for microseconds and nanoseconds.
 MILLISECONDS_FROM = 1e11
+# ISO 8601's basic date. As seconds, these would all fall in the August and September of 1970.
+BASIC_DATE = re.compile(r"(19|20|21)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 
 SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
+def in_seconds(epoch: "NDArray[np.float64]") -> "NDArray[np.float64]":
+    """Epoch numbers as seconds, each from the unit that its size shows."""
+    unit = 1000.0 ** sum(abs(epoch) >= MILLISECONDS_FROM * finer for finer in (1, 1e3, 1e6))
+    return epoch / unit
+
+
 def parse_time(text: str) -> float:
     """An epoch number, or ISO 8601 (UTC unless it says otherwise), from text."""
-    # Eight digits are ISO 8601's basic date: as seconds they would all fall before March 1973.
-    if ":" not in text and len(text) != 8:
-        try:
+    if ":" not in text and not BASIC_DATE.fullmatch(text):
+        with suppress(ValueError):
             return float(text)
-        except ValueError:
-            pass
-    moment = datetime.fromisoformat(text)
+    moment = datetime.fromisoformat(text.removesuffix(" UTC"))
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def time_reason(given: object) -> str:
+    return f"time {given!r:.60} is not epoch seconds, epoch milliseconds or ISO 8601 from 1900 to 2199"
 
 
 def format_time(seconds: float) -> str:

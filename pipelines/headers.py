@@ -1,0 +1,85 @@
+"""Which of a file's or frame's columns holds each field of an event."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from ..schemas.errors import GinghamError
+from ..schemas.events import Event
+
+USERS = "user customer member visitor reviewer account client shopper buyer viewer reader listener uid"
+ITEMS = (
+    "item movie product film book song track video article game anime recipe business artist "
+    "sku asin isbn stockcode iid"
+)
+# Each field's usual headers, the likeliest first, in lower case and without a final "id".
+USUAL = {
+    "user": USERS,
+    "item": ITEMS,
+    "rating": "rating ratings stars score overall bookrating userrating rate value",
+    "row": f"row source src from origin sender {USERS} i u",
+    "column": f"column col target destination dest dst to receiver recipient {ITEMS} j v",
+    "count": "count counts n quantity qty",
+    "time": "time timestamp ts datetime eventtime ratedat createdat unixreviewtime unixtime epoch date t",
+    "title": "title name movietitle booktitle productname description",
+    "categories": "categories category genres genre tags",
+}
+IDS = ("user", "item", "row", "column")
+TIME_ENDING = re.compile(r"(?i:time|timestamp|date|[_ ]at|[_ ]ts)$|[a-z]At$")
+
+
+def simplified(header: str) -> str:
+    """`Movie ID`, `movie_id` and `movieId` are all `movie`. A unit in brackets, or a type, is dropped."""
+    return re.sub(r"[\W_]+", "", re.sub(r"\s*[(\[].*|:(token|float)$", "", header).lower()).removesuffix("id")
+
+
+def guess_columns(
+    headers: Sequence[str], event: type[Event], given: Mapping[str, str] = {}
+) -> dict[str, str]:
+    """The header for each field that has one. `given` names some of them, and is taken on trust."""
+    found = dict(given)
+    fields = [name for name in event.__struct_fields__ if name != "event_id"]
+    found |= {name: name for name in fields if name in headers and name not in {*given, *given.values()}}
+    for name in fields:
+        free = {simplified(header): header for header in reversed(headers) if header not in found.values()}
+        for usual in USUAL.get(name, name).split():
+            if name not in found and simplified(usual) in free:
+                found[name] = free[simplified(usual)]
+    timely = [header for header in headers if TIME_ENDING.search(header) and header not in found.values()]
+    if "time" not in found and len(timely) == 1:
+        found["time"] = timely[0]
+    return found
+
+
+def needed_fields(event: type[Event]) -> list[str]:
+    return [field.name for field in msgspec.structs.fields(event) if field.required or field.name in IDS]
+
+
+def find_columns(
+    headers: Sequence[str], event: type[Event], given: Mapping[str, str], source: str
+) -> dict[str, str]:
+    """As `guess_columns`, but every needed field has exactly one column, or the error says which has not."""
+    listed = ", ".join(header[:40] for header in headers[:30])
+    matched = {}
+    for name, wanted in given.items():
+        near = [header for header in headers if header.casefold() == wanted.casefold()]
+        if wanted in headers or near:
+            matched[name] = wanted if wanted in headers else near[0]
+        elif name in headers:  # already in gingham's own names
+            matched[name] = name
+        elif name != "event_id":
+            raise GinghamError(f"{source} has no column {wanted} for the {name}. Its columns are {listed}.")
+    found = guess_columns(headers, event, matched)
+    for name in needed_fields(event):
+        if name not in found:
+            raise GinghamError(
+                f"{source}: no column seems to hold the {name}. Its columns are {listed}. "
+                f"Name the right one with --field {name}=COLUMN, or with the `fields` setting."
+            )
+    for name, header in found.items():
+        if list(headers).count(header) > 1:
+            raise GinghamError(
+                f"{source} has two columns named {header}. Rename the one that is not the {name}."
+            )
+    return found
