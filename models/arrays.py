@@ -1,0 +1,11 @@
+"""Names for the kinds of array that models pass around."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]
+Records = NDArray[Any]

@@ -1,0 +1,227 @@
+"""Turns named signals over time into change points: merged, explained, muted and remembered."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..models.arrays import Floats
+from ..models.changes.detector import HORIZON, ChangeDetector
+from ..models.stateful import Rows, Shelf, Stateful
+from ..schemas.changes import ChangePoint, Direction, Driver, Kind, Level
+from ..schemas.times import format_time
+
+KEPT = 1000  # change points
+TOGETHER = 3  # signals that begin to move within this many steps make one event
+JOINING = 3.5  # standard errors by which a signal must have moved to be named in another's event
+TIMES_KEPT = 2 * HORIZON
+
+
+@dataclass(frozen=True)
+class Signal:
+    """A series to watch. Give it to the detector on a scale where its noise is even, such as a logarithm."""
+
+    name: str
+    label: str  # as the subject of a sentence
+    shown: Callable[[Floats], ArrayLike] = np.asarray  # from the detector's scale back to people's
+    smallest: float = 0.0  # the least movement that matters, on the detector's scale
+
+
+@dataclass
+class Finding:
+    """What one signal did. Steps are counted back from the current one, which is 0."""
+
+    signal: str
+    kind: Kind
+    ago: int
+    length: int
+    probability: float
+    before: Level
+    after: Level
+    label: str
+    drivers: list[Driver] = field(default_factory=list)
+
+    @property
+    def direction(self) -> Direction:
+        if isinstance(self.before, list) or isinstance(self.after, list):
+            return "shift"
+        return "up" if self.after > self.before else "down"
+
+    def __str__(self) -> str:
+        verb = {"up": "rose", "down": "fell", "shift": "moved"}[self.direction]
+        return f"{self.label} {verb} from {_text(self.before)} to {_text(self.after)}"
+
+
+class Explanation(NamedTuple):
+    drivers: Sequence[Driver] = ()
+    clause: str = ""  # ends the summary
+
+
+class Detectors(Stateful):
+    """One attribute for each signal."""
+
+    def __getitem__(self, name: str) -> ChangeDetector:
+        detector: ChangeDetector = getattr(self, name)
+        return detector
+
+
+class Alarms(Stateful):
+    """Watches some signals, which all take one step at a time."""
+
+    def __init__(
+        self,
+        pipeline: str,
+        signals: Sequence[Signal],
+        periods: Sequence[int] | None = (),
+        sensitivity: float = 1.0,
+        mute: Sequence[str] = (),
+    ) -> None:
+        """`periods` are the seasons to consider, in steps: see `calendar_periods`."""
+        self._pipeline = pipeline
+        self._signals = {signal.name: signal for signal in signals}
+        self._mute = frozenset(mute)
+        self.detectors = Detectors()
+        for signal in signals:
+            setattr(self.detectors, signal.name, ChangeDetector(sensitivity, periods, signal.smallest))
+        self.steps = 0
+        self.raised = 0
+        self.times = Rows("f8", page=32)  # a ring: when each recent step began
+        self.history: Shelf[int, bytes] = Shelf()
+        self.lately: list[
+            tuple[int, str, list[str]]
+        ] = []  # the first step, kind and signals of recent events
+
+    def observe(
+        self,
+        start: float,
+        end: float,
+        values: Mapping[str, ArrayLike],
+        variances: Mapping[str, float] = {},
+        findings: Sequence[Finding] = (),
+        explain: Callable[[Finding], Explanation] = lambda finding: Explanation(),
+    ) -> list[ChangePoint]:
+        """Take one step, which covers the time from `start` to `end`, and return the events that it shows.
+
+        Args:
+            values: By signal. One that is left out is missing for this step.
+            variances: The sampling variance of any value that comes from few events.
+            findings: What detectors of the caller's own have found.
+            explain: Says what lies behind an event, given its leading finding.
+        """
+        self._note_times(np.array([start]))
+        found = []
+        for name in self._signals:
+            detector = self.detectors[name]
+            if name not in values and not detector.seen:
+                continue
+            if alarm := detector.update(values.get(name, np.nan), variances.get(name, 0.0)):
+                kind, index, length, probability, before, after = alarm
+                ago = detector.seen - 1 - index
+                found.append(self._finding(name, kind, ago, length, probability, before, after))
+        found = sorted((*found, *findings), key=lambda finding: (finding.kind, -finding.probability))
+        found = [finding for finding in found if self._wanted(finding)]
+        events = []
+        while found := [finding for finding in found if not self._told(finding)]:
+            lead = found[0]
+            group = [one for one in found if one.kind == lead.kind and abs(one.ago - lead.ago) <= TOGETHER]
+            events.append(self._raise(group + self._joining(group), end, explain(lead)))
+        return events
+
+    def skip(self, count: int, end: float, step: float, values: Mapping[str, ArrayLike]) -> None:
+        """Pass over `count` equal steps of `step` seconds that finish at `end`, without judging them."""
+        noted = min(count, TIMES_KEPT)
+        self.steps += count - noted
+        self._note_times(end - step * np.arange(noted, 0, -1))
+        for name in self._signals:
+            if name in values or self.detectors[name].seen:
+                self.detectors[name].skip(count, values.get(name, np.nan))
+
+    def recent(self, n: int = KEPT) -> list[ChangePoint]:
+        """The last `n` events, newest first."""
+        numbers = range(self.raised - 1, self.raised - 1 - min(n, len(self.history)), -1)
+        return [msgspec.json.decode(self.history[number], type=ChangePoint) for number in numbers]
+
+    def _note_times(self, starts: Floats) -> None:
+        self.times.grow(TIMES_KEPT)
+        at = (self.steps + np.arange(len(starts))) % TIMES_KEPT
+        self.times.data[at], self.times.touched[at] = starts, True
+        self.steps += len(starts)
+
+    def _finding(
+        self, name: str, kind: Kind, ago: int, length: int, probability: float, before: Floats, after: Floats
+    ) -> Finding:
+        signal = self._signals[name]
+        levels = [_level(signal.shown(level)) for level in (before, after)]
+        return Finding(name, kind, ago, length, probability, levels[0], levels[1], signal.label)
+
+    def _wanted(self, finding: Finding) -> bool:
+        return self._mute.isdisjoint((finding.signal, f"{finding.signal}:{finding.direction}"))
+
+    def _told(self, finding: Finding) -> bool:
+        """Whether an event has covered this already. A finding that names its drivers is news of its own."""
+        return any(
+            abs(self.steps - 1 - finding.ago - step) <= TOGETHER
+            and kind in ("change", finding.kind)
+            and (finding.signal in signals or not finding.drivers)
+            for step, kind, signals in self.lately
+        )
+
+    def _joining(self, group: list[Finding]) -> list[Finding]:
+        """The other signals that moved over the same steps, though not yet enough for an alarm."""
+        lead, joining = group[0], []
+        for name in self._signals:
+            detector = self.detectors[name]
+            start = detector.seen - 1 - lead.ago
+            if start <= 0 or any(name == finding.signal for finding in group):
+                continue
+            before, after, deviations = detector.movement(start, start + lead.length)
+            if deviations > JOINING and detector.matters(start, start + lead.length):
+                joining.append(self._finding(name, lead.kind, lead.ago, lead.length, 0.0, before, after))
+        return list(filter(self._wanted, joining))
+
+    def _raise(self, group: list[Finding], now: float, explanation: Explanation) -> ChangePoint:
+        lead = group[0]
+        step = self.steps - 1 - min(lead.ago, TIMES_KEPT - 1)
+        began = format_time(self.times.data[step % TIMES_KEPT])
+        named = {finding.signal: finding for finding in reversed(group)}
+        signals = list(dict.fromkeys(finding.signal for finding in group))
+        clauses = [str(named[signal]) for signal in signals]
+        story = " and ".join(filter(None, [", ".join(clauses[:-1]), clauses[-1]]))
+        opening = "From" if lead.kind == "change" else "Briefly, at"
+        drivers = [driver for finding in group for driver in finding.drivers]
+        parts = {(driver.part, driver.row, driver.column) for driver in drivers}
+        drivers += [one for one in explanation.drivers if (one.part, one.row, one.column) not in parts]
+        event = ChangePoint(
+            id=f"{self._pipeline}-{began.replace('-', '').replace(':', '')}-{lead.signal}-{lead.kind}",
+            pipeline=self._pipeline,
+            kind=lead.kind,
+            time=began,
+            detected_at=format_time(now),
+            signals=signals,
+            probability=round(lead.probability, 4),
+            directions={signal: named[signal].direction for signal in signals},
+            before={signal: named[signal].before for signal in signals},
+            after={signal: named[signal].after for signal in signals},
+            drivers=drivers,
+            summary=f"{opening} {began}, {story}{explanation.clause}.",
+        )
+        self.lately = [told for told in self.lately if told[0] > self.steps - TIMES_KEPT]
+        self.lately.append((self.steps - 1 - lead.ago, lead.kind, signals))
+        self.history[self.raised] = msgspec.json.encode(event)
+        self.history.pop(self.raised - KEPT, None)
+        self.raised += 1
+        return event
+
+
+def _level(shown: ArrayLike) -> Level:
+    numbers = [float(f"{number:.5g}") + 0.0 for number in np.ravel(shown)]
+    return numbers[0] if len(numbers) == 1 else numbers
+
+
+def _text(level: Level) -> str:
+    if isinstance(level, list):
+        return "(" + ", ".join(f"{number:.2f}" for number in level) + ")"
+    return f"{level:,.0f}" if abs(level) >= 100 else f"{level:.3g}"
