@@ -53,11 +53,17 @@ def code_of(error: KafkaException) -> int:
     return code
 
 
+def explain(error: KafkaException) -> str:
+    cause = f"Kafka says: {error.args[0].str().rstrip('.')}."
+    return f"{cause} {ASK_FOR_RIGHTS}" if code_of(error) in DENIED else cause
+
+
 class Cluster:
     def __init__(self, kafka: KafkaSettings) -> None:
         self.kafka = kafka
         self._refusal: KafkaError | None = None
-        self._admin = AdminClient(client_config(kafka) | {"error_cb": self._note, "log_level": 0})
+        quiet: dict[str, Any] = {"error_cb": self._note, "log_level": 0}
+        self._admin = AdminClient(client_config(kafka) | quiet)
 
     def connect(self, patience: float = TIMEOUT) -> None:
         """Raise an error that names the cause unless a broker answers."""
@@ -112,7 +118,7 @@ class Cluster:
                         f"the topic {name} is missing and cannot be created: {error.args[0].str()} "
                         + ASK_FOR_RIGHTS
                     ) from None
-        self._await_leaders([(name, 0) for name in missing])
+        self._await_topics(missing)
 
     def config(self, topic: str) -> dict[str, str]:
         resource = ConfigResource(ResourceType.TOPIC, topic)
@@ -154,11 +160,14 @@ class Cluster:
             for member in members
         }
 
-    def group_offsets(self, group: str) -> dict[Partition, int]:
+    def holder(self, group: str, lease: Partition) -> str | None:
+        return next((worker for worker, leases in self.holders(group).items() if lease in leases), None)
+
+    def offset_notes(self, group: str) -> set[str | None]:
+        """The metadata that was committed with the group's offsets."""
         request = ConsumerGroupTopicPartitions(group)
         asked = self._admin.list_consumer_group_offsets([request], request_timeout=TIMEOUT)
-        committed = asked[group].result().topic_partitions
-        return {(at.topic, at.partition): at.offset for at in committed if at.offset >= 0}
+        return {at.metadata for at in asked[group].result().topic_partitions}
 
     def _offsets(self, partitions: Iterable[Partition], spec: Any) -> dict[Partition, int]:
         asked = self._admin.list_offsets(
@@ -168,16 +177,13 @@ class Cluster:
         )
         return {(at.topic, at.partition): future.result().offset for at, future in asked.items()}
 
-    def _await_leaders(self, partitions: list[Partition]) -> None:
+    def _await_topics(self, names: Collection[str]) -> None:
+        """Brokers learn of a new topic a moment after it is created."""
         deadline = time.monotonic() + TIMEOUT
-        while True:
-            try:
-                self.ends(partitions)
-                return
-            except KafkaException:
-                if time.monotonic() > deadline:
-                    raise
-                time.sleep(0.05)
+        while len(self.describe(names)) < len(names):
+            if time.monotonic() > deadline:
+                raise UnreachableError(f"Kafka does not yet show the new topics {', '.join(names)}.")
+            time.sleep(0.05)
 
     def _note(self, error: KafkaError) -> None:
         if error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL):

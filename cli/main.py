@@ -10,6 +10,12 @@ from ..schemas.errors import GinghamError
 COMMANDS = {
     "run": ("worker:run", "Run a worker, and a local Kafka if no broker is set."),
     "broker": ("worker:broker", "Run only the local Kafka."),
+    "status": ("operating:status", "Show each pipeline's owner, lag and figures."),
+    "topics": ("operating:topics", "Print the topics, configs and ACLs that the settings need."),
+    "backup": ("operating:backup", "Copy a pipeline's model from Kafka into a folder."),
+    "restore": ("operating:restore", "Seed a pipeline from a backup or a saved model."),
+    "reset": ("operating:reset", "Erase a pipeline's model, to learn its inputs again."),
+    "skip": ("operating:skip", "Go on after retention or a recreated topic took unread events."),
 }
 
 app = App(name="gingham", help="Online recommendations and change points on Kafka.", help_format="plaintext")

@@ -1,13 +1,52 @@
 """The commands that run until they are stopped."""
 
+import asyncio
+import gc
+import logging
+import os
 import signal
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from ..agents.clients import LOCAL_PORT
-from ..schemas.settings import DATA_DIR
+from ..schemas.errors import GinghamError
+from ..schemas.settings import DATA_DIR, Settings
 from .broker import LocalKafka
+from .options import ANYWHERE, Where
+
+log = logging.getLogger("gingham")
+
+
+def run(*, where: Where = ANYWHERE, data_dir: Path | None = None, http: str | None = None) -> None:
+    """Run a worker. With no broker set, also run a local Kafka under the data folder.
+
+    Args:
+        data_dir: Where the worker keeps its RocksDB stores.
+        http: Where to serve the API and the dashboard, as HOST:PORT.
+    """
+    settings = where.settings({"data_dir": data_dir and str(data_dir), "http.address": http})
+    logging.basicConfig(level=logging.ERROR, format="%(asctime)s %(levelname)s %(message)s")
+    log.setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    status = 0
+    try:
+        with suppress(KeyboardInterrupt), ExitStack() as stack:
+            kafka = (
+                None if settings.kafka.broker else stack.enter_context(LocalKafka(Path(settings.data_dir)))
+            )
+            if kafka:
+                log.info("a local Kafka is listening on %s", kafka.address)
+            asyncio.new_event_loop().run_until_complete(_work(settings, kafka))
+    except GinghamError as error:
+        log.error("%s", error)
+        status = 1
+    except Exception:
+        log.exception("the worker failed")
+        status = 1
+    # A thread that still waits on an absent broker must not keep the process alive. Nothing is lost by this.
+    logging.shutdown()
+    os._exit(status)
 
 
 def broker(*, port: int = LOCAL_PORT, data_dir: Path = Path(DATA_DIR)) -> None:
@@ -22,3 +61,23 @@ def broker(*, port: int = LOCAL_PORT, data_dir: Path = Path(DATA_DIR)) -> None:
         print(f"Kafka is listening on {kafka.address}. Ctrl-C stops it.", file=sys.stderr)
         kafka.process.wait()
         kafka.check()
+
+
+async def _work(settings: Settings, kafka: LocalKafka | None) -> None:
+    from ..agents.worker import Worker
+    from ..web.server import serving
+
+    # Messages form no cycles, yet by default every 700 of them would start a collection.
+    gc.set_threshold(100_000)
+    worker = Worker(settings)
+    async with serving(worker):
+        log.info("serving %s", settings.http.url)
+        working = asyncio.create_task(worker.run())
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, working.cancel)
+        while not (await asyncio.wait([working], timeout=1))[0]:
+            if kafka:
+                kafka.check()
+        if not working.cancelled():
+            working.result()
+    log.info("stopped")

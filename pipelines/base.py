@@ -13,6 +13,7 @@ from ..schemas.errors import GinghamError
 from ..schemas.events import Message
 from ..schemas.pipeline import DEAD_LETTERS, EVENTS, PipelineSettings, Status
 from ..schemas.reading import Batch, Reader
+from .frontier import Frontier
 from .intake import EventIds, RecentRejections
 
 S = TypeVar("S", bound=PipelineSettings)
@@ -41,6 +42,7 @@ class Pipeline(Stateful, ABC, Generic[S]):
         self._readers = {role: Reader(settings, role) for role in settings.inputs}
         self._outbox: dict[str, Outgoing] = {}
         self.identity = settings.identity()
+        self.frontier = Frontier()
         self.events = 0
         self.rejected = 0
         self.skipped = 0
@@ -66,6 +68,8 @@ class Pipeline(Stateful, ABC, Generic[S]):
     def process(self, messages: Sequence[Message], role: str = EVENTS) -> None:
         """Learn each event in these messages, or send it to the dead letters."""
         batch = self._readers[role].read(messages)
+        if role == EVENTS:
+            self.frontier.pass_over(batch)
         if role == EVENTS and self.settings.event_id:
             self.event_ids.learn_once(batch, partial(self._learn, role))
         elif batch:
@@ -73,6 +77,7 @@ class Pipeline(Stateful, ABC, Generic[S]):
         if role == EVENTS:
             self.recent_rejections.note(batch, self.events)
             self.events += len(batch)
+            self.frontier.record(batch)
         self.skipped += batch.skipped
         self.rejected += len(batch.rejections)
         letters = batch.dead_letters()

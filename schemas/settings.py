@@ -1,6 +1,7 @@
 """The settings file's tables."""
 
 import re
+import socket
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
@@ -61,6 +62,11 @@ class HttpSettings(Section, frozen=True, kw_only=True):
     @property
     def port(self) -> int:
         return int(self.address.rpartition(":")[2])
+
+    @property
+    def url(self) -> str:
+        host = socket.gethostname() if self.host in ("0.0.0.0", "::") else self.address.rpartition(":")[0]
+        return self.advertised_url or f"http://{host}:{self.port}"
 
 
 class Settings(Section, frozen=True, kw_only=True):

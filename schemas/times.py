@@ -40,6 +40,10 @@ def time_reason(given: object) -> str:
     return f"time {given!r:.60} is not epoch seconds, epoch milliseconds or ISO 8601 from 1900 to 2199"
 
 
+def to_seconds(epoch: float) -> float:
+    return epoch / 1000 if abs(epoch) >= MILLISECONDS_FROM else epoch
+
+
 def format_time(seconds: float) -> str:
     return (EPOCH + timedelta(seconds=round(seconds, 3))).isoformat().replace("+00:00", "Z")
 

@@ -12,6 +12,11 @@ from ..schemas.errors import GinghamError
 from .records import FORMAT_KEY, Change, Record, check_format
 
 
+def saved_folder(folder: Path, pipeline: str, shard: int = 0) -> Path:
+    """Where a backup, `replay` or a notebook keeps a pipeline's store within the folder that it is given."""
+    return folder / pipeline / str(shard)
+
+
 class DamagedStoreError(GinghamError):
     def __init__(self, folder: Path, cause: Exception) -> None:
         super().__init__(f"the store in {folder} cannot be read: {cause}")

@@ -1,0 +1,129 @@
+"""The changelog: a pipeline's records in a compacted topic, with two records of the worker's own."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+import msgspec
+from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Message, TopicPartition
+
+from ..schemas.errors import GinghamError
+from ..schemas.pipeline import Status
+from ..schemas.settings import KafkaSettings
+from ..state.records import Change
+from .clients import new_consumer
+from .cluster import TIMEOUT, Cluster, Description, Partition, UnreachableError, partitions_of
+
+POSITION_KEY = b"\0position"  # ends every commit of the model
+CLAIM_KEY = b"\0claim"  # the barrier that a new owner writes, and reads up to
+RECORDS_IN_READ = 20_000
+
+
+class Input(msgspec.Struct):
+    """How far one topic has been learned."""
+
+    id: str
+    offsets: list[int]  # the next one to read, by partition
+
+
+class Position(msgspec.Struct):
+    inputs: dict[str, Input]
+    status: msgspec.Raw  # the pipeline's, as JSON
+    time: float
+
+    @property
+    def events(self) -> int:
+        return msgspec.json.decode(self.status, type=Status).events
+
+    @property
+    def offsets(self) -> dict[Partition, int]:
+        return {
+            (topic, n): offset for topic, read in self.inputs.items() for n, offset in enumerate(read.offsets)
+        }
+
+
+class Claim(msgspec.Struct):
+    worker: str
+    url: str
+    time: float
+
+
+decode_position = msgspec.json.Decoder(Position).decode
+decode_claim = msgspec.json.Decoder(Claim).decode
+
+
+def inputs_at(topics: dict[str, Description], offsets: dict[Partition, int]) -> dict[str, Input]:
+    return {
+        topic: Input(found.id, [offsets[topic, n] for n in range(found.partitions)])
+        for topic, found in topics.items()
+    }
+
+
+def lag(cluster: Cluster, position: Position) -> int:
+    """How many offsets of the inputs lie beyond a position."""
+    offsets = position.offsets
+    ends = cluster.ends(partitions_of(cluster.describe(position.inputs)))
+    return sum(max(end - offsets.get(partition, 0), 0) for partition, end in ends.items())
+
+
+def check_compacted(cluster: Cluster, topic: str) -> None:
+    policy = cluster.config(topic)["cleanup.policy"]
+    if policy != "compact":
+        raise GinghamError(
+            f"the changelog {topic} has cleanup.policy={policy}, so Kafka would delete parts of the model. "
+            "Set it to compact, with `gingham topics --apply`."
+        )
+
+
+class Tail:
+    """Reads one changelog partition's committed records, in order."""
+
+    def __init__(self, kafka: KafkaSettings, partition: Partition, start: int = OFFSET_BEGINNING) -> None:
+        self._consumer = new_consumer(kafka)
+        self._consumer.assign([TopicPartition(*partition, start)])
+
+    def read(self, timeout: float) -> tuple[list[Message], int | None]:
+        """Some records, and how many of them came before the log's end, if that was reached."""
+        first = self._consumer.poll(timeout)
+        records: list[Message] = []
+        end = None
+        for message in [] if first is None else [first, *self._consumer.consume(RECORDS_IN_READ, 0)]:
+            if (error := message.error()) is None:
+                records.append(message)
+            elif error.code() == KafkaError._PARTITION_EOF:
+                end = len(records)
+            else:
+                raise KafkaException(error)
+        return records, end
+
+    def close(self) -> None:
+        self._consumer.close()
+
+
+def changes_of(records: list[Any]) -> list[Change]:
+    return [(record.key(), record.value()) for record in records]
+
+
+def read_to_end(
+    cluster: Cluster, partition: Partition, start: int = OFFSET_BEGINNING
+) -> Iterator[list[Change]]:
+    """The changelog, in pieces, up to a point between two commits."""
+    with closing(Tail(cluster.kafka, partition, start)) as tail:
+        while True:
+            records, end = tail.read(3 * TIMEOUT)
+            if not records and end is None:
+                raise UnreachableError(f"Kafka stopped answering while {partition[0]} was being read.")
+            yield changes_of(records[:end])
+            if end is not None:
+                return
+
+
+def last_position(cluster: Cluster, partition: Partition) -> Position | None:
+    """The latest commit's position, found by reading ever more of the changelog's end."""
+    first, end = cluster.starts([partition])[partition], cluster.ends([partition])[partition]
+    start, span, found = end, 16, None
+    while found is None and start > first:
+        start, span = max(end - span, first), span * 16
+        for changes in read_to_end(cluster, partition, start):
+            found = dict(changes).get(POSITION_KEY, found)
+    return decode_position(found) if found else None

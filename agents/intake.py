@@ -1,0 +1,147 @@
+"""Pulls a shard's input topics, in rounds.
+
+A round asks the broker where every partition ends, and merges all messages up to those ends. So it waits
+only for partitions that have unread messages, and an event that was acknowledged before another was sent
+is learned first, whatever their partitions. Rounds are short when live, and long under a backlog.
+"""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import groupby, pairwise
+from typing import Any
+
+import numpy as np
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
+
+from ..schemas.errors import GinghamError
+from .changelog import Input, inputs_at
+from .clients import new_consumer
+from .cluster import TIMEOUT, Cluster, Description, Partition, partitions_of
+from .merge import Lane, merge
+from .topics import Topics
+
+MESSAGES_IN_PULL = 25_000
+BUFFER_WEIGHT = 128 * 2**20  # about bytes, for all partitions. One that has more than its share is paused.
+LOOK_EVERY = 3.0  # seconds between checks for new partitions and recreated topics
+SHORTEST_ROUND = 0.01  # seconds; a round has a fixed cost, which a live stream spreads over this long
+STALL = 6 * TIMEOUT
+
+
+@dataclass
+class Fetch:
+    """Messages in the order to learn them, as runs of one role, and where the inputs stand after them."""
+
+    inputs: dict[str, Input]
+    runs: list[tuple[str, Sequence[Message]]] = field(default_factory=list)
+    caught_up: bool = False  # these messages end a round
+
+
+class Intake:
+    def __init__(self, cluster: Cluster, pipeline: str, topics: Topics, inputs: dict[str, Input]) -> None:
+        self._cluster = cluster
+        self._pipeline = pipeline
+        self._roles = {topic.name: topic.role for topic in topics.inputs}
+        self._stored = inputs
+        self._topics: dict[str, Description] = {}
+        self._lanes: dict[Partition, Lane] = {}
+        self._paused: set[Partition] = set()
+        self._consumer = new_consumer(cluster.kafka)
+        self._began = self._progressed = time.monotonic()
+        self._look()
+
+    def fetch(self, patience: float) -> Fetch:
+        """The next messages. With nothing to read, wait up to `patience` seconds for some."""
+        if time.monotonic() - self._looked > LOOK_EVERY:
+            self._look()
+        lanes = list(self._lanes.values())
+        if self._round_is_over():
+            if not any(lane.messages for lane in lanes):
+                self._pull(patience)
+            self._begin_round()
+        if any(not lane.finished and not lane.messages for lane in lanes):
+            self._pull(0.1)
+        messages, origins = merge(lanes)
+        roles = [self._roles[topic] for topic, _ in self._lanes]
+        kinds = np.array([roles.index(role) for role in roles])[origins]
+        cuts = [*np.flatnonzero(np.diff(kinds, prepend=-1)).tolist(), len(messages)]
+        runs = [(roles[kinds[start]], messages[start:stop]) for start, stop in pairwise(cuts)]
+        if runs or self._round_is_over():
+            self._progressed = time.monotonic()
+        elif time.monotonic() - self._progressed > STALL:
+            raise TimeoutError(f"Kafka sent none of the waiting messages for {STALL:.0f} s")
+        return Fetch(self.inputs, runs, self._round_is_over())
+
+    @property
+    def inputs(self) -> dict[str, Input]:
+        # A topic that the settings no longer name keeps its place, in case they name it again.
+        return self._stored | inputs_at(self._topics, {at: lane.offset for at, lane in self._lanes.items()})
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _round_is_over(self) -> bool:
+        return all(lane.finished for lane in self._lanes.values())
+
+    def _begin_round(self) -> None:
+        time.sleep(max(self._began + SHORTEST_ROUND - time.monotonic(), 0))
+        self._began = time.monotonic()
+        for partition, end in self._cluster.ends(self._lanes).items():
+            self._lanes[partition].end = end
+
+    def _look(self) -> None:
+        found = self._cluster.describe(self._roles)
+        known = self.inputs
+        for topic in self._roles:
+            if topic not in found or (topic in known and known[topic].id != found[topic].id):
+                raise GinghamError(
+                    f"the topic {topic} was deleted or recreated, so {self._pipeline}'s place in it is lost. "
+                    "Keep the model, and read the new topic from its start, with "
+                    f"`gingham skip {self._pipeline}`."
+                )
+        if new := [partition for partition in partitions_of(found) if partition not in self._lanes]:
+            for (topic, n), start in self._cluster.starts(new).items():
+                offsets = known[topic].offsets if topic in known else []
+                self._lanes[topic, n] = Lane(offsets[n] if n < len(offsets) else start)
+            self._lanes = dict(sorted(self._lanes.items()))
+            self._consumer.incremental_assign([TopicPartition(*at, self._lanes[at].fetched) for at in new])
+        self._topics, self._looked = found, time.monotonic()
+
+    def _pull(self, timeout: float) -> None:
+        self._limit_buffers()
+        if (first := self._consumer.poll(timeout)) is None:
+            return
+        pulled = [first, *self._consumer.consume(MESSAGES_IN_PULL, 0)]
+        for error, sound in groupby(pulled, Message.error):
+            if error:
+                for notice in sound:
+                    self._notice(error, notice)
+                continue
+            for topic, of_topic in groupby(sound, Message.topic):
+                for n, messages in groupby(of_topic, Message.partition):
+                    self._lanes[topic, n].add(list(messages))  # type: ignore[index]
+
+    def _notice(self, error: KafkaError, notice: Any) -> None:
+        topic, n = notice.topic(), notice.partition()
+        if error.code() == KafkaError._PARTITION_EOF:
+            self._lanes[topic, n].fetched = max(self._lanes[topic, n].fetched, notice.offset())
+            return
+        self._look()
+        if error.code() != KafkaError._AUTO_OFFSET_RESET:
+            raise KafkaException(error)
+        raise GinghamError(
+            f"offset {self._lanes[topic, n].fetched} of {topic}, partition {n}, is no longer in Kafka: "
+            f"retention removed events before {self._pipeline} learned them. Raise the topic's retention, "
+            f"and accept the gap with `gingham skip {self._pipeline}`."
+        )
+
+    def _limit_buffers(self) -> None:
+        share = BUFFER_WEIGHT // len(self._lanes)
+        for partition, lane in self._lanes.items():
+            weight = lane.weights.sum()
+            if weight > share and partition not in self._paused:
+                self._paused.add(partition)
+                self._consumer.pause([TopicPartition(*partition)])
+            elif weight <= share // 2 and partition in self._paused:
+                self._paused.remove(partition)
+                self._consumer.resume([TopicPartition(*partition)])

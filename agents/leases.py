@@ -1,0 +1,62 @@
+"""Deals out shards. Each is a partition of its pipeline's lease topic, which holds no messages."""
+
+from collections.abc import Mapping, Set
+from typing import Any
+
+from faust.assignor.client_assignment import ClientAssignment
+from faust.assignor.partition_assignor import PartitionAssignor
+
+from .cluster import Partition
+
+
+def deal(
+    wanted: Mapping[str, Set[Partition]], held: Mapping[str, Set[Partition]]
+) -> dict[str, set[Partition]]:
+    """Give each lease to one worker that wants it, as evenly as can be, and moving few."""
+    hands: dict[str, set[Partition]] = {worker: set() for worker in sorted(wanted)}
+
+    def lightest(lease: Partition) -> str:
+        return min((worker for worker in hands if lease in wanted[worker]), key=lambda w: len(hands[w]))
+
+    leases = sorted(set().union(*wanted.values()))
+    keepers = {lease: worker for worker in hands for lease in held[worker] & wanted[worker]}
+    for lease in sorted(leases, key=lambda lease: lease not in keepers):
+        keepers.setdefault(lease, lightest(lease))
+        hands[keepers[lease]].add(lease)
+    for lease in leases:
+        giver, taker = hands[keepers[lease]], hands[lightest(lease)]
+        if len(giver) > len(taker) + 1:
+            giver.remove(lease)
+            taker.add(lease)
+    return hands
+
+
+class LeaseAssignor(PartitionAssignor):
+    """Faust's own assignor would keep all topics of one size, and so every pipeline, on one worker."""
+
+    @property
+    def version(self) -> int:
+        return 0  # of Kafka's consumer protocol, which standard tools then know how to read
+
+    def _perform_assignment(self, cluster: Any, member_metadata: Any) -> Any:
+        clients = {
+            member: self._get_client_metadata(metadata) for member, metadata in member_metadata.items()
+        }
+        self._update_member_urls(clients)
+        wanted = {
+            member: {
+                (topic, n)
+                for topic in metadata.subscription
+                for n in cluster.partitions_for_topic(topic) or ()
+            }
+            for member, metadata in member_metadata.items()
+        }
+        hands = deal(wanted, {member: client.assignment.active_tps for member, client in clients.items()})
+        assignments = {
+            member: ClientAssignment(
+                actives={topic: sorted(n for name, n in hand if name == topic) for topic, _ in hand},
+                standbys={},
+            )
+            for member, hand in hands.items()
+        }
+        return self._protocol_assignments(assignments, {}, {}, {})

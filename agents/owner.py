@@ -1,0 +1,142 @@
+"""A shard while this worker owns it: what it does with each fetch, and when it commits."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from msgspec import Raw
+from msgspec.json import encode
+
+from ..pipelines.base import Pipeline
+from ..state.records import Change, Recorder
+from .changelog import Position
+from .intake import Fetch, Intake
+from .replica import Replica
+from .writer import Writer
+
+# All in seconds.
+LIVE_COMMIT = 0.02  # the least time between commits
+BACKLOG_COMMIT = 3.0  # a row that changes many times between commits is written once
+IDLE_COMMIT = 30.0  # tells standbys and `gingham status` that the owner lives, and lets segments roll
+TICK = 1.0
+LIVE_REFRESH = 0.05  # for lists, after each round
+
+REFRESH_SHARE = 0.05  # of the time, for lists, under a backlog
+MESSAGES_IN_STEP = 2000  # queries are answered between steps
+WRITES_AHEAD = 16  # how many fetches the model may run ahead of the writer
+
+
+class Owner:
+    """The model runs on the shard's thread. Kafka and RocksDB are written, in order, on another.
+
+    After any exception the state in memory is worthless: close this owner, and restore.
+    """
+
+    def __init__(
+        self, pipeline: Pipeline[Any], recorder: Recorder, intake: Intake, writer: Writer, replica: Replica
+    ) -> None:
+        self.pipeline = pipeline
+        self._recorder = recorder
+        self._intake = intake
+        self._writer = writer
+        self._replica = replica
+        self._thread = ThreadPoolExecutor(1, f"{pipeline.name}-writer")
+        self._writes: deque[Future[None]] = deque()
+        self._broken = False
+        self._inputs = intake.inputs
+        self._uncommitted = False  # outputs or offsets are waiting for a commit
+        self._lists_due = True
+        self._refresh_credit = 0.0
+        self._active = time.monotonic()
+        self.commit()
+
+    def fetch(self) -> Fetch:
+        if self._lists_due:
+            return self._intake.fetch(0)
+        return self._intake.fetch(LIVE_COMMIT if self._uncommitted or self._writes else TICK / 2)
+
+    def learn(self, fetch: Fetch, between_steps: Callable[[], None]) -> None:
+        started = time.monotonic()
+        for role, messages in fetch.runs:
+            for start in range(0, len(messages), MESSAGES_IN_STEP):
+                self.pipeline.process(messages[start : start + MESSAGES_IN_STEP], role)
+                between_steps()
+        self._uncommitted |= fetch.inputs != self._inputs
+        self._inputs = fetch.inputs
+
+        now = time.monotonic()
+        if fetch.runs or not fetch.caught_up:
+            self._active = now
+        elif now - self._active >= TICK:
+            # Longer than this, and the worker or the broker was away, rather than the producers.
+            self.pipeline.tick(min(now - self._active, 5 * TICK))
+            self._active = now
+
+        self._publish()
+        if self._commit_is_due(fetch.caught_up):
+            self.commit()
+        self._refresh(LIVE_REFRESH if fetch.caught_up else REFRESH_SHARE * (now - started), between_steps)
+        self._publish()
+
+    def commit(self) -> None:
+        position = Position(self._inputs, Raw(encode(self.pipeline.status())), time.time())
+        self._last_commit = self._write(self._commit, self._recorder.changes(), position)
+        self._uncommitted, self._committed = False, time.monotonic()
+
+    def flush(self) -> None:
+        """Commit, and wait until that is done."""
+        self._publish()
+        self.commit()
+        self._await_writes(0)
+
+    def close(self) -> None:
+        self._broken = True
+        self._thread.shutdown(cancel_futures=True)
+        self._writer.close()
+        self._intake.close()
+
+    def _commit(self, changes: list[Change], position: Position) -> None:
+        self._writer.record(changes)
+        last, offset = self._writer.commit(position)
+        self._replica.apply([*changes, last], offset)
+
+    def _commit_is_due(self, caught_up: bool) -> bool:
+        self._await_writes(WRITES_AHEAD)
+        waited = time.monotonic() - self._committed
+        if not self._uncommitted:
+            return waited >= IDLE_COMMIT
+        return waited >= (LIVE_COMMIT if caught_up and self._last_commit.done() else BACKLOG_COMMIT)
+
+    def _refresh(self, seconds: float, between_steps: Callable[[], None]) -> None:
+        self._refresh_credit = min(self._refresh_credit, 0) + seconds
+        self._lists_due = True
+        while self._lists_due and self._refresh_credit > 0:
+            started = time.monotonic()
+            self._lists_due = self.pipeline.refresh()
+            self._refresh_credit -= time.monotonic() - started
+            between_steps()
+
+    def _publish(self) -> None:
+        if outputs := self.pipeline.take_outputs():
+            self._write(self._writer.publish, outputs)
+            self._uncommitted = True
+
+    def _write(self, action: Callable[..., None], *arguments: Any) -> Future[None]:
+        def unless_broken() -> None:
+            # A commit that followed a failed write would lose that write's messages.
+            if not self._broken:
+                try:
+                    action(*arguments)
+                except BaseException:
+                    self._broken = True
+                    raise
+
+        self._writes.append(self._thread.submit(unless_broken))
+        return self._writes[-1]
+
+    def _await_writes(self, most: int) -> None:
+        """Raise the error of any write that failed, and wait until at most `most` are left."""
+        while self._writes and (self._writes[0].done() or len(self._writes) > most):
+            self._writes.popleft().result()

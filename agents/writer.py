@@ -1,0 +1,99 @@
+"""A shard's Kafka transactions. The latest `Writer` of a shard fences every earlier one."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from confluent_kafka import KafkaException, TopicPartition
+from msgspec.json import encode
+
+from ..pipelines.base import Outgoing
+from ..schemas.settings import KafkaSettings
+from ..state.records import Change
+from .changelog import CLAIM_KEY, POSITION_KEY, Claim, Position
+from .clients import new_consumer, new_producer
+from .topics import Topics
+
+PATIENCE = 30.0  # seconds for one call. After that its outcome is unknown, and the shard restores.
+TRANSACTION_TIMEOUT_MS = 300_000  # a transaction may span the first compilation, or a large slice's fit
+UNASSIGNED = -1  # the partitioner chooses
+
+
+class Writer:
+    def __init__(self, kafka: KafkaSettings, topics: Topics, shard: int) -> None:
+        self._changelog = topics.changelog.name
+        self._shard = shard
+        self._outputs = {topic.role: topic.name for topic in topics.outputs}
+        self._open = False
+        outsider = new_consumer(kafka)  # never joins the group, but may record offsets for it
+        self._group = outsider.consumer_group_metadata()
+        outsider.close()
+        self._producer = new_producer(
+            kafka,
+            {
+                "transactional.id": topics.transactional_id(shard),
+                "transaction.timeout.ms": TRANSACTION_TIMEOUT_MS,
+            },
+        )
+        self._producer.init_transactions(PATIENCE)
+
+    def claim(self, claim: Claim) -> int:
+        """Commit a barrier, and return its offset. Every earlier owner's last word lies before it."""
+        return self._end((CLAIM_KEY, encode(claim)))
+
+    def publish(self, outputs: Mapping[str, Outgoing]) -> None:
+        for role, outgoing in outputs.items():
+            self._produce(self._outputs[role], zip(outgoing.keys, outgoing.values, strict=True), UNASSIGNED)
+
+    def record(self, changes: Iterable[Change]) -> None:
+        self._produce(self._changelog, changes, self._shard)
+
+    def commit(self, position: Position) -> tuple[Change, int]:
+        """Commit what was published and recorded. Returns the position's own record, and its offset."""
+        self._begin()
+        # The offsets that count are in the position. These are for lag tools, and to notice a lost changelog.
+        mirror = [TopicPartition(*at, offset, self._changelog) for at, offset in position.offsets.items()]
+        self._producer.send_offsets_to_transaction(mirror, self._group, PATIENCE)
+        last = POSITION_KEY, encode(position)
+        return last, self._end(last)
+
+    def close(self) -> None:
+        """An open transaction is left for the next owner to abort."""
+        self._producer.purge(blocking=False)
+        del self._producer
+
+    def _begin(self) -> None:
+        if not self._open:
+            self._producer.begin_transaction()
+            self._open = True
+
+    def _produce(self, topic: str, records: Iterable[tuple[Any, bytes | None]], partition: int) -> None:
+        self._begin()
+        produce = self._producer.produce
+        for key, value in records:
+            try:
+                produce(topic, value, key, partition)
+            except BufferError:
+                self._drain()
+                produce(topic, value, key, partition)
+        self._producer.poll(0)
+
+    def _drain(self) -> None:
+        if self._producer.flush(PATIENCE):
+            raise TimeoutError(f"Kafka took no messages for {PATIENCE:.0f} s")
+
+    def _end(self, last: Change) -> int:
+        self._begin()
+        receipts: list[Any] = []
+        key, value = last
+        if len(self._producer):
+            self._drain()
+        self._producer.produce(
+            self._changelog, value, key, self._shard, on_delivery=lambda *receipt: receipts.extend(receipt)
+        )
+        self._producer.commit_transaction(PATIENCE)
+        self._open = False
+        error, delivered = receipts
+        if error:
+            raise KafkaException(error)
+        offset: int = delivered.offset()
+        return offset

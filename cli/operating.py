@@ -1,0 +1,158 @@
+"""The commands for those who run gingham on a cluster."""
+
+import shlex
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from confluent_kafka import KafkaException
+
+from ..agents.changelog import lag
+from ..agents.cluster import Cluster, explain
+from ..agents.owner import IDLE_COMMIT
+from ..agents.topics import Topics, plan
+from ..agents.upkeep import Upkeep
+from ..schemas.errors import GinghamError
+from ..schemas.settings import Settings
+from .options import ANYWHERE, Where
+
+STALLED_AFTER = 3 * IDLE_COMMIT
+
+
+def status(*, where: Where = ANYWHERE, json: bool = False) -> None:
+    """Show each pipeline's owner, lag and figures, as last committed. Exits with 1 unless all are running.
+
+    Args:
+        json: Print one JSON object for each pipeline.
+    """
+    settings = where.settings()
+    with _cluster(settings) as cluster:
+        reports = [_report(settings, cluster, name) for name in settings.pipelines]
+    for report in reports:
+        if json:
+            print(msgspec.json.encode(report).decode())
+            continue
+        print(report.pop("pipeline"))
+        for key, value in report.items():
+            text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
+            print(f"  {key:<21} {text}")
+    sys.exit(any(report["health"] != "running" for report in reports))
+
+
+def topics(*, where: Where = ANYWHERE, apply: bool = False) -> None:
+    """Print the topics, configs and ACLs that these settings need, as commands for Kafka's own tools.
+
+    Args:
+        apply: Create the missing topics now, and set the configs of changelogs.
+    """
+    settings = where.settings()
+    plans = plan(settings).values()
+    every = {topic.name: topic for each in plans for topic in each.all}
+    if apply:
+        with _cluster(settings) as cluster:
+            cluster.create_missing(every.values())
+            for each in plans:
+                cluster.configure(each.changelog)
+        print(f"All {len(every)} topics are ready.")
+        return
+    print("# Inputs and outputs may have more partitions, and existing ones are used as they are.")
+    for topic in every.values():
+        configs = [word for key, value in topic.config.items() for word in ("--config", f"{key}={value}")]
+        _print_command("kafka-topics.sh", "--create", "--topic", topic.name, "--partitions", "1", *configs)
+    user = f"User:{settings.kafka.username or 'gingham'}"
+    print("# What a worker needs. `send`, and events or erasures over HTTP, also need Write on the input.")
+    for right in dict.fromkeys(right for each in plans for right in each.rights()):
+        operations = [word for operation in right.operations for word in ("--operation", operation)]
+        _print_command(
+            "kafka-acls.sh",
+            "--add",
+            "--allow-principal",
+            user,
+            *operations,
+            f"--{right.resource}",
+            right.name,
+        )
+
+
+def backup(pipeline: str, folder: Path, /, *, where: Where = ANYWHERE) -> None:
+    """Copy a pipeline's latest commit from Kafka into a folder. Its workers may keep running."""
+    with _upkeep(where, pipeline) as upkeep:
+        print(f"Backed up {pipeline} after {upkeep.backup(folder).events:,} events into {folder}.")
+
+
+def restore(pipeline: str, folder: Path, /, *, where: Where = ANYWHERE, start_at: str | None = None) -> None:
+    """Fill a pipeline's empty changelog from a backup, or from a model that `replay` or a notebook saved.
+
+    Args:
+        start_at: Where to take up the inputs: earliest, latest, or the time at which messages were sent.
+            By default, just after the model's own last event.
+    """
+    with _upkeep(where, pipeline) as upkeep:
+        print(f"Restored {pipeline}. It will take up its inputs {upkeep.restore(folder, start_at)}.")
+
+
+def reset(
+    pipeline: str, /, *, where: Where = ANYWHERE, start_at: str = "earliest", yes: bool = False
+) -> None:
+    """Erase a pipeline's model. A new one learns the inputs again, and publishes its outputs again.
+
+    Args:
+        start_at: Where the new model starts: earliest, latest, or the time at which messages were sent.
+        yes: Confirm that the model is to be erased.
+    """
+    with _upkeep(where, pipeline) as upkeep:
+        if (position := upkeep.position()) and position.events and not yes:
+            raise GinghamError(
+                f"this erases a model of {position.events:,} events for good. Keep a copy with "
+                f"`gingham backup {pipeline} FOLDER` if you may want it, and confirm with --yes."
+            )
+        upkeep.reset(start_at)
+    print(f"{pipeline} starts anew, from {start_at}.")
+
+
+def skip(pipeline: str, /, *, where: Where = ANYWHERE) -> None:
+    """Keep the model, and go on from the oldest events that retention, or recreating a topic, has left."""
+    with _upkeep(where, pipeline) as upkeep:
+        print("\n".join(upkeep.skip()) or "Every position is still in Kafka, so nothing was skipped.")
+
+
+@contextmanager
+def _cluster(settings: Settings) -> Iterator[Cluster]:
+    cluster = Cluster(settings.kafka)
+    cluster.connect()
+    try:
+        yield cluster
+    except KafkaException as error:
+        raise GinghamError(explain(error)) from None
+
+
+@contextmanager
+def _upkeep(where: Where, pipeline: str) -> Iterator[Upkeep]:
+    settings = where.settings()
+    settings.pipeline(pipeline)
+    with _cluster(settings) as cluster:
+        yield Upkeep(settings, pipeline, cluster)
+
+
+def _report(settings: Settings, cluster: Cluster, name: str) -> dict[str, Any]:
+    topics = Topics(settings, name)
+    position = Upkeep(settings, name, cluster).position()
+    if position is None:
+        return {"pipeline": name, "health": "never run"}
+    owner, age = cluster.holder(topics.group, (topics.leases.name, 0)), time.time() - position.time
+    return {
+        "pipeline": name,
+        "health": "no worker" if owner is None else "stalled" if age > STALLED_AFTER else "running",
+        "owner": owner,
+        "lag": lag(cluster, position),
+        "seconds_since_commit": round(age, 1),
+        **msgspec.json.decode(position.status),
+    }
+
+
+def _print_command(tool: str, *arguments: str) -> None:
+    print(f'{tool} --bootstrap-server "$BROKER" {shlex.join(arguments)}')
