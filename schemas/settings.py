@@ -19,7 +19,7 @@ class KafkaSettings(Section, frozen=True, kw_only=True):
     broker: str | None = None
     namespace: Annotated[str, Meta(pattern=rf"^{NAME}\Z")] | None = None
     group: str = "gingham"
-    session_timeout: Annotated[float, Meta(ge=1)] = 10.0
+    session_timeout: Annotated[float, Meta(ge=1)] = 6.0
     replication_factor: Annotated[int, Meta(ge=1)] | None = None
     tls: bool = False
     ca_file: str | None = None

@@ -25,3 +25,11 @@ def broker(tmp_path_factory):
 @pytest.fixture
 def namespace():
     return f"t{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture
+def rig(broker, namespace, tmp_path):
+    from rig import Rig
+
+    with Rig(broker, namespace, tmp_path) as rig:
+        yield rig
