@@ -27,7 +27,8 @@ from ..schemas.settings import KafkaSettings
 from .clients import address, client_config
 from .topics import Topic
 
-TIMEOUT = 10.0
+TIMEOUT = 10.0  # seconds for one request
+STALL = 60.0  # seconds without a message that is known to be there
 DENIED = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.GROUP_AUTHORIZATION_FAILED,

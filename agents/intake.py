@@ -17,7 +17,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 from ..schemas.errors import GinghamError
 from .changelog import Input, inputs_at
 from .clients import new_consumer
-from .cluster import TIMEOUT, Cluster, Description, Partition, partitions_of
+from .cluster import STALL, Cluster, Description, Partition, partitions_of
 from .merge import Lane, merge
 from .topics import Topics
 
@@ -25,7 +25,6 @@ MESSAGES_IN_PULL = 25_000
 BUFFER_WEIGHT = 128 * 2**20  # about bytes, for all partitions. One that has more than its share is paused.
 LOOK_EVERY = 3.0  # seconds between checks for new partitions and recreated topics
 SHORTEST_ROUND = 0.01  # seconds; a round has a fixed cost, which a live stream spreads over this long
-STALL = 6 * TIMEOUT
 
 
 @dataclass

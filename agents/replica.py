@@ -3,6 +3,7 @@
 import logging
 import time
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
@@ -23,7 +24,7 @@ from .changelog import (
     decode_position,
     last_position,
 )
-from .cluster import Cluster, Partition, code_of
+from .cluster import STALL, Cluster, Partition, code_of
 
 MARK_KEY = b"\0mark"  # only on disk
 COMPACT_EVERY = 86_400  # seconds; this is when erased records leave the disk
@@ -62,7 +63,7 @@ class Replica:
     def follow(self, timeout: float, until: int | None = None) -> None:
         """Apply the changelog's next records, but none beyond the offset `until`."""
         if self._tail is None:
-            self._check_disk()
+            self.check_disk()
             self._tail = Tail(self._cluster.kafka, self._partition, self.offset)
         try:
             records, end = self._tail.read(timeout)
@@ -70,7 +71,7 @@ class Replica:
             if code_of(error) != KafkaError._AUTO_OFFSET_RESET:
                 raise
             self.pause()
-            self._check_disk()
+            self.check_disk()
             return self.discard("it is ahead of the changelog")
         if until is not None:
             records = [record for record in records if (record.offset() or 0) <= until]
@@ -81,6 +82,22 @@ class Replica:
         if records[0].offset() == self.offset and _checksum(changes[0]) != self._mark.checksum:
             return self.discard("it holds records that the changelog lacks")
         return self.apply(changes, records[-1].offset() or 0, caught_up=end == len(records))
+
+    def reach(self, barrier: int, give_up: Callable[[], bool]) -> bool:
+        """Apply the changelog up to the barrier at this offset, and say whether that was done."""
+        self.pause()
+        self.check_disk()
+        if self.offset >= barrier:
+            self.discard("it is ahead of the changelog")
+        progressed = time.monotonic()
+        while (reached := self.offset) < barrier and not give_up():
+            self.follow(timeout=0.2, until=barrier)
+            if self.offset != reached:
+                progressed = time.monotonic()
+            elif time.monotonic() - progressed > STALL:
+                raise TimeoutError(f"the changelog did not reach its barrier in {STALL:.0f} s")
+        self.pause()
+        return self.offset == barrier
 
     def apply(self, changes: list[Change], offset: int, caught_up: bool = True) -> None:
         """Store changes, of which the last is at `offset` in the changelog."""
@@ -118,7 +135,8 @@ class Replica:
         if self._mark.topic_id and (found is None or found.id != self._mark.topic_id):
             raise self._recreated()
 
-    def _check_disk(self) -> None:
+    def check_disk(self) -> None:
+        """Take up the disk if it can be trusted, and empty it if not. Raises if the changelog is unfit."""
         topic = self._partition[0]
         if (found := self._cluster.describe([topic]).get(topic)) is None:
             raise self._recreated()

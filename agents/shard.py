@@ -19,7 +19,7 @@ from ..state.records import Recorder
 from ..state.store import DamagedStoreError
 from .changelog import Claim, Position
 from .cluster import DENIED, Cluster, UnreachableError, code_of, explain
-from .intake import STALL, Fetch, Intake
+from .intake import Fetch, Intake
 from .owner import Owner
 from .replica import Replica
 from .topics import Topics
@@ -111,7 +111,7 @@ class Shard:
     def _claim(self) -> None:
         self.state = "restoring"
         self.replica.pause()
-        self.replica.follow(timeout=0)  # whatever is wrong with the changelog shows before anyone is fenced
+        self.replica.check_disk()
         # The latest writer wins, even one whose worker slept through losing the lease. So the broker must
         # confirm the lease before this one fences others, and again before it writes.
         if not self._lease_is_confirmed():
@@ -135,17 +135,8 @@ class Shard:
 
     def _restore(self, writer: Writer) -> Owner | None:
         barrier = writer.claim(Claim(self._worker, self._url, time.time()))
-        if self.replica.offset >= barrier:
-            self.replica.discard("it is ahead of the changelog")
-        while (reached := self.replica.offset) < barrier:
-            if self.stopping or not self.held:
-                return None
-            self.replica.follow(timeout=0.2, until=barrier)
-            if self.replica.offset != reached:
-                self.stepped = time.monotonic()
-            elif time.monotonic() - self.stepped > STALL:
-                raise TimeoutError(f"the changelog did not reach its barrier in {STALL:.0f} s")
-        self.replica.pause()
+        if not self.replica.reach(barrier, give_up=self._is_leaving):
+            return None
         if not self.position:
             self._check_nothing_was_lost()
         pipeline = build(self.name, self._settings)
@@ -154,6 +145,9 @@ class Shard:
         pipeline.frontier.go_live(pipeline.frontier.waiting)
         intake = Intake(self._cluster, self.name, self.topics, self.position.inputs if self.position else {})
         return Owner(pipeline, recorder, intake, writer, self.replica)
+
+    def _is_leaving(self) -> bool:
+        return self.stopping or not self.held
 
     def _check_nothing_was_lost(self) -> None:
         if self.topics.changelog.name in self._cluster.offset_notes(self.topics.group):

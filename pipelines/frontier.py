@@ -24,7 +24,6 @@ class Frontier(Stateful):
         self.fingerprints = Rows(np.uint32, page=4096)
         self.recording = True  # a live pipeline has offsets, and need not pay for this
         self.waiting: list[tuple[str, int]] = []  # the partitions that have shown nothing newer yet
-        self.passed_over = 0
 
     def go_live(self, overlapping: list[tuple[str, int]]) -> None:
         """Stop recording, and pass over what was already learned on these partitions."""
@@ -56,7 +55,7 @@ class Frontier(Stateful):
             known[tied] = self._use_up(_fingerprints(batch, tied))
         if not self.waiting:
             self.fingerprints.resize(0)
-        self.passed_over += int(known.sum())
+        batch.skipped += int(known.sum())
         batch.keep(~known)
 
     def _use_up(self, fingerprints: np.ndarray) -> list[bool]:
