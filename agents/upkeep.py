@@ -15,7 +15,7 @@ from ..pipelines.kinds import build
 from ..schemas.errors import GinghamError
 from ..schemas.pipeline import EVENTS
 from ..schemas.settings import Settings
-from ..schemas.times import format_time, parse_time, to_seconds
+from ..schemas.times import format_time, in_seconds, parse_time
 from ..state.records import Record, Recorder, snapshot
 from ..state.store import Store, saved_folder
 from .changelog import (
@@ -169,7 +169,7 @@ class Upkeep:
         if start_at == "latest":
             return self._cluster.ends(partitions)
         try:
-            return self._cluster.offsets_at(partitions, to_seconds(parse_time(start_at)))
+            return self._cluster.offsets_at(partitions, in_seconds(parse_time(start_at)))
         except ValueError:
             raise GinghamError(f"--start-at takes earliest, latest or a time, not {start_at!r}.") from None
 

@@ -1,5 +1,6 @@
 """The command line. Commands are named by import path, so that `--help` loads none of them."""
 
+import io
 import os
 import sys
 
@@ -9,6 +10,10 @@ from ..schemas.errors import GinghamError
 
 COMMANDS = {
     "run": ("worker:run", "Run a worker, and a local Kafka if no broker is set."),
+    "send": ("send:send", "Put a file's events on a pipeline's topic."),
+    "tail": ("tail:tail", "Print a topic as JSON lines."),
+    "replay": ("replay:replay", "Run a file through a pipeline, with no broker."),
+    "check": ("check:check", "Show how a file's or a topic's events are read, or why they are not."),
     "broker": ("worker:broker", "Run only the local Kafka."),
     "status": ("operating:status", "Show each pipeline's owner, lag and figures."),
     "topics": ("operating:topics", "Print the topics, configs and ACLs that the settings need."),
@@ -26,7 +31,11 @@ for place, (name, (target, summary)) in enumerate(COMMANDS.items()):
 def main() -> None:
     # One BLAS thread is faster on small products, and makes results the same on any number of cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # an id may hold letters that the terminal lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except GinghamError as error:
         sys.exit(f"gingham: {error}")

@@ -20,6 +20,8 @@ ARROW_ERRORS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)
 TICKS_IN_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 # What a spreadsheet makes of a long number. Its last digits are gone.
 ROUNDED = r"^\d[.,]\d{1,5}E\+\d\d$"
+SPREADSHEET_ERRORS = ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!")
+POINTED, POINTED_SAMPLE = r"^(\d+)\.0$", 1000
 # A spreadsheet counts days from the end of 1899. These are the days from 1954 to 2119.
 SERIAL_DAYS, SERIAL_EPOCH = (20_000, 80_000), 25_569
 CLOCK = re.compile(r"[ ,T]*(\d{1,2})(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?:([AP])\.?M\.?)? ?(?:UTC|GMT|Z)?", re.I)
@@ -68,7 +70,12 @@ class Convention:
 class Cells:
     """Reads the columns of one file or frame, holding to the conventions that it has shown."""
 
-    def __init__(self, day_first: bool | None = None, decimal_comma: bool | None = None) -> None:
+    def __init__(
+        self, day_first: bool | None = None, decimal_comma: bool | None = None, european: bool = False
+    ) -> None:
+        """`european` is for a file that may well mean a thousand and more by `1.200`."""
+        self._european = european
+        self._pointed_ids: dict[str, bool] = {}
         self._dates = Convention(
             _read_time,
             day_first,
@@ -82,12 +89,20 @@ class Cells:
         self._basic_dates: bool | None = None
         self._serial_days: bool | None = None
 
+    def ids(self, column: Column, header: str) -> Column:
+        """Text, without the `.0` that pandas writes after every id of a column that has a blank."""
+        column = texts(column)
+        if header not in self._pointed_ids and column.null_count < len(column):
+            some = column.drop_null()[:POINTED_SAMPLE]
+            self._pointed_ids[header] = pc.all(pc.match_substring_regex(some, POINTED)).as_py()
+        return pc.replace_substring_regex(column, POINTED, r"\1") if self._pointed_ids.get(header) else column
+
     def numbers(self, column: Column) -> NDArray[np.float64]:
         """NaN where a cell is blank or is not a number."""
         if pa.types.is_integer(column.type) or column.type in (pa.float64(), pa.bool_()):
             return _floats(column)
         column = texts(column)  # a float32 too: its 4.1 must stay 4.1
-        if not self._numbers.first:
+        if self._numbers.first is False or (self._numbers.first is None and not self._european):
             with suppress(*ARROW_ERRORS):
                 return _floats(column)
         return self._numbers.apply(column)
@@ -140,11 +155,14 @@ def texts(column: Column) -> Column:
     return pc.if_else(pc.equal(column, ""), None, column)
 
 
-def rounded(column: Column) -> NDArray[np.bool_]:
-    """Which cells hold a long number that a spreadsheet has cut short."""
-    if column.type != pa.string() or b"E+" not in (column.buffers()[2] or pa.py_buffer(b"")).to_pybytes():
+def spoiled(column: Column) -> NDArray[np.bool_]:
+    """Which cells a spreadsheet has cut short, or replaced with an error."""
+    content = column.buffers()[2].to_pybytes() if column.type == pa.string() and len(column) else b""
+    if b"E+" not in content and b"#" not in content:
         return np.zeros(len(column), bool)
-    return flags(pc.match_substring_regex(column, ROUNDED))
+    return flags(
+        pc.or_(pc.match_substring_regex(column, ROUNDED), pc.is_in(column, pa.array(SPREADSHEET_ERRORS)))
+    )
 
 
 def flags(column: Column) -> NDArray[np.bool_]:

@@ -19,7 +19,7 @@ from ..schemas.paths import spellings
 from ..schemas.pipeline import EVENTS, PipelineSettings
 from ..schemas.reading import event_type, producer_names
 from ..schemas.times import time_reason
-from .cells import ARROW_ERRORS, AmbiguousError, Cells, Column, flags, rounded, texts
+from .cells import ARROW_ERRORS, AmbiguousError, Cells, Column, flags, spoiled, texts
 from .headers import IDS, find_columns, needed_fields, simplified
 
 Table = Any  # a pyarrow table
@@ -67,7 +67,6 @@ class Layout:
         """`fields` names columns over and above the settings. `source` and `unit` are for messages."""
         event = event_type(settings, role)
         self.columns = find_columns(headers, event, producer_names(settings, role) | dict(fields), source)
-        self.filtered = 0  # rows that the filter has left out
         self._needed = needed_fields(event)
         self._cells = cells or Cells()
         self._where = f"{source}, {unit}"
@@ -94,7 +93,6 @@ class Layout:
             wanted &= flags(pc.is_in(texts(_column(table, header)), allowed))
         wanted[list(problems)] = True
         if not wanted.all():
-            self.filtered += int((~wanted).sum())
             moved = wanted.cumsum() - 1
             problems = {int(moved[at]): problem for at, problem in problems.items()}
             table, lines = table.filter(wanted), lines[wanted]
@@ -129,7 +127,7 @@ class Layout:
             values = self._cells.times(column, header) if name == "time" else self._cells.numbers(column)
             read = pa.array(values, mask=~np.isfinite(values))
         else:
-            read = texts(column)
+            read = self._cells.ids(column, header) if name in IDS else texts(column)
         problems = {}
         if name == "time" or name in NUMBERS or name in self._needed:
             absent = np.flatnonzero(flags(read.is_null()))
@@ -138,13 +136,13 @@ class Layout:
                     problems[at] = (
                         time_reason(given) if name == "time" else f"{name} {given!r:.60} is not a number"
                     )
-                elif not erasures[at]:
+                elif not erasures[at] and name != "rating":  # whether that is needed depends on the scale
                     problems[at] = f"the {name} is blank"
         if name in IDS or name == "time":
-            for at in np.flatnonzero(rounded(column)).tolist():
+            for at in np.flatnonzero(spoiled(column)).tolist():
                 problems[at] = (
-                    f"{name} {column[at]} was cut short by a spreadsheet. Format the column as text, "
-                    "and export it again from the original."
+                    f"{name} {column[at]} is what a spreadsheet left of the real value. "
+                    "Export it again from the original, with the column formatted as text."
                 )
         if name in IDS:
             for at in np.flatnonzero(flags(pc.greater(pc.utf8_length(read), MAX_ID_LENGTH))).tolist():
@@ -202,6 +200,8 @@ def to_messages(events: Table, source: str = "frame") -> Iterator[LocalMessage]:
 
 
 def _values(column: Column) -> Iterable[Any]:
+    if column.null_count == len(column):
+        return [None] * len(column)
     plain = not column.null_count and not pa.types.is_list(column.type)
     values: list[Any] = column.to_numpy(zero_copy_only=False).tolist() if plain else column.to_pylist()
     return values

@@ -13,7 +13,7 @@ ITEMS = (
     "item movie product film book song track video article game anime recipe business artist "
     "sku asin isbn stockcode iid"
 )
-# Each field's usual headers, the likeliest first, in lower case and without a final "id".
+# Each field's usual headers, the likeliest first, as `simplified` gives them. An id's may end in "id".
 USUAL = {
     "user": USERS,
     "item": ITEMS,
@@ -22,6 +22,7 @@ USUAL = {
     "column": f"column col target destination dest dst to receiver recipient {ITEMS} j v",
     "count": "count counts n quantity qty",
     "time": "time timestamp ts datetime eventtime ratedat createdat unixreviewtime unixtime epoch date t",
+    "type": "type eventtype event action interaction behavior behaviour",
     "title": "title name movietitle booktitle productname description",
     "categories": "categories category genres genre tags",
 }
@@ -30,8 +31,8 @@ TIME_ENDING = re.compile(r"(?i:time|timestamp|date|[_ ]at|[_ ]ts)$|[a-z]At$")
 
 
 def simplified(header: str) -> str:
-    """`Movie ID`, `movie_id` and `movieId` are all `movie`. A unit in brackets, or a type, is dropped."""
-    return re.sub(r"[\W_]+", "", re.sub(r"\s*[(\[].*|:(token|float)$", "", header).lower()).removesuffix("id")
+    """`Movie ID`, `movie_id` and `movieId` are all `movieid`. A unit in brackets, or a type, is dropped."""
+    return re.sub(r"[\W_]+", "", re.sub(r"\s*[(\[].*|:(token|float)$", "", header).lower())
 
 
 def guess_columns(
@@ -44,8 +45,9 @@ def guess_columns(
     for name in fields:
         free = {simplified(header): header for header in reversed(headers) if header not in found.values()}
         for usual in USUAL.get(name, name).split():
-            if name not in found and simplified(usual) in free:
-                found[name] = free[simplified(usual)]
+            for spelling in (f"{usual}id", usual) if name in IDS else (usual,):
+                if name not in found and spelling in free:
+                    found[name] = free[spelling]
     timely = [header for header in headers if TIME_ENDING.search(header) and header not in found.values()]
     if "time" not in found and len(timely) == 1:
         found["time"] = timely[0]

@@ -14,7 +14,7 @@ from ..schemas.errors import GinghamError
 from ..schemas.events import DeadLetter, Message
 from ..schemas.pipeline import DEAD_LETTERS, EVENTS, Status
 from ..state.records import Recorder, snapshot
-from ..state.store import Store
+from ..state.store import Store, saved_folder
 from .base import Outgoing, Pipeline
 from .frames import in_time_order, read_frame, to_messages
 from .kinds import build
@@ -23,11 +23,6 @@ P = TypeVar("P", bound=Pipeline[Any])
 
 MESSAGES_IN_BATCH = 8  # of a thousand events: enough to spread a call's cost, and few enough for the cache
 SETTINGS_FILE = "settings.json"
-
-
-def model_folder(data_dir: Path | str, pipeline: str) -> Path:
-    """Where a saved model's store is: that of the pipeline's only shard."""
-    return Path(data_dir) / pipeline / "0"
 
 
 def one_blas_thread() -> Any:
@@ -76,7 +71,7 @@ class Notebook(Generic[P]):
 
     def save(self, folder: Path | str) -> None:
         """Write the model where `load`, `gingham replay --data-dir` and `gingham restore` can read it."""
-        with Store(model_folder(folder, self.pipeline.name)) as store:
+        with Store(saved_folder(Path(folder), self.pipeline.name)) as store:
             records = snapshot(self.pipeline)
             stale = {key for key, _ in store.records()} - {key for key, _ in records}
             store.write([*records, *((key, None) for key in stale)])
@@ -89,7 +84,7 @@ class Notebook(Generic[P]):
         name = name or cls.settings_type.__struct_config__.tag
         model = cls.__new__(cls)
         Notebook.__init__(model, name, **saved_settings(folder, name))
-        with Store(model_folder(folder, name)) as store:
+        with Store(saved_folder(Path(folder), name)) as store:
             Recorder(model.pipeline).load(store.records())
         return model
 
@@ -122,7 +117,7 @@ def save_settings(pipeline: Pipeline[Any], folder: Path) -> None:
 
 
 def saved_settings(data_dir: Path | str, name: str) -> dict[str, Any]:
-    file = model_folder(data_dir, name) / SETTINGS_FILE
+    file = saved_folder(Path(data_dir), name) / SETTINGS_FILE
     if not file.exists():
         others = sorted(found.parent.parent.name for found in Path(data_dir).glob(f"*/0/{SETTINGS_FILE}"))
         cure = f"It has {', '.join(others)}." if others else "Make one with `save` or `replay --data-dir`."

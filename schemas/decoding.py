@@ -54,7 +54,7 @@ def each(function: Callable[[Any], Any], items: Sequence[Any], otherwise: Callab
 
 def elements(value: bytes) -> list[bytes] | Refusal | None:
     """The bytes of each event in an array. None if the message is not a well-formed array."""
-    value = _unmarked(value)
+    value = unmarked(value)
     try:
         found = codec_of(value).decode(value, type=Annotated[list[msgspec.Raw], NOT_TOO_MANY])
     except (msgspec.ValidationError, RecursionError) as error:
@@ -94,7 +94,7 @@ class Decoder:
         codec = codec_of(value)
         decoder = self._own if value.startswith(OWN_MARK) else self
         with suppress(*UNREADABLE):
-            return decoder._message[codec](_unmarked(value))
+            return decoder._message[codec](unmarked(value))
         parts = elements(value)
         if parts is None:
             return self._decode_event(value, codec)
@@ -125,7 +125,7 @@ class Decoder:
             return Refusal(explain_malformed(value, error))
 
 
-def _unmarked(value: bytes) -> bytes:
+def unmarked(value: bytes) -> bytes:
     return b"[" + value[len(OWN_MARK) :] if value.startswith(OWN_MARK) else value
 
 

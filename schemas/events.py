@@ -54,7 +54,7 @@ class LocalMessage:
     sent_ms: int = -1
     lane: int = 0
     label: bytes | None = None
-    lines: Sequence[int] | None = None  # the line of the file, or row of the frame, of each of its events
+    lines: Sequence[int] = ()  # the line of the file, or row of the frame, of each of its events
 
     def value(self) -> bytes | None:
         return self.body

@@ -89,7 +89,7 @@ class Batch(Generic[E]):
                 if origin != split:
                     split, parts = origin, elements(self.bodies[origin])
                 original, index = parts[place] if isinstance(parts, list) else original, place
-                if (lines := getattr(message, "lines", None)) is not None:
+                if len(lines := getattr(message, "lines", ())):
                     offset, index = int(lines[place]), None
             letters.append(
                 DeadLetter(

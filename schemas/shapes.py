@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from itertools import compress, repeat, starmap
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 from msgspec.structs import FieldInfo
@@ -11,6 +11,8 @@ from msgspec.structs import FieldInfo
 from .decoding import SKIPPED, Refusal, each, missing
 from .events import Event
 from .paths import KEY, Path, Scalar, pick, spellings, split_path
+
+SCALARS = frozenset(get_args(Scalar))
 
 
 class Shape:
@@ -49,7 +51,8 @@ class Shape:
         refused: dict[int, Refusal] = {}
         columns = [self._values(field, wires, keys, refused) for field in self._fields]
         for path, wanted in self._filters.items():
-            unwanted = [value not in wanted for value in self._column(wires, path, None)]
+            values = self._column(wires, path, None)
+            unwanted = [type(value) not in SCALARS or value not in wanted for value in values]
             refused |= dict.fromkeys(compress(range(len(wires)), unwanted), SKIPPED)
         try:
             events = list(starmap(self._build, zip(*columns, strict=True)))

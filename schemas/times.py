@@ -3,11 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:  # settings import this module, and `--help` must not wait for numpy
-    import numpy as np
-    from numpy.typing import NDArray
+from typing import Any
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 EARLIEST = datetime(1900, 1, 1, tzinfo=UTC).timestamp()
@@ -21,8 +17,8 @@ BASIC_DATE = re.compile(r"(19|20|21)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
-def in_seconds(epoch: "NDArray[np.float64]") -> "NDArray[np.float64]":
-    """Epoch numbers as seconds, each from the unit that its size shows."""
+def in_seconds(epoch: Any) -> Any:
+    """An epoch number or an array of them as seconds, each from the unit that its size shows."""
     unit = 1000.0 ** sum(abs(epoch) >= MILLISECONDS_FROM * finer for finer in (1, 1e3, 1e6))
     return epoch / unit
 
@@ -38,10 +34,6 @@ def parse_time(text: str) -> float:
 
 def time_reason(given: object) -> str:
     return f"time {given!r:.60} is not epoch seconds, epoch milliseconds or ISO 8601 from 1900 to 2199"
-
-
-def to_seconds(epoch: float) -> float:
-    return epoch / 1000 if abs(epoch) >= MILLISECONDS_FROM else epoch
 
 
 def format_time(seconds: float) -> str:

@@ -132,7 +132,7 @@ def test_one_clear_number_settles_the_decimal_mark():
 
 
 def test_an_id_that_a_spreadsheet_rounded_is_rejected():
-    assert "cut short" in heard({"user": ["u"], "item": ["9.78014E+12"]}).reasons[0]
+    assert "a spreadsheet left" in heard({"user": ["u"], "item": ["9.78014E+12"]}).reasons[0]
 
 
 class Learner(notebook.Notebook):

@@ -1,0 +1,119 @@
+"""`check`: a dry run that shows how events are read, or why they are not."""
+
+import sys
+from collections.abc import Sequence
+from itertools import chain, islice
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+from cyclopts import Parameter, validators
+
+from ..agents.topics import Topics
+from ..pipelines.base import Outgoing, Pipeline
+from ..pipelines.frames import to_messages
+from ..pipelines.kinds import build
+from ..schemas.errors import GinghamError
+from ..schemas.events import DeadLetter, Message
+from ..schemas.pipeline import DEAD_LETTERS
+from ..schemas.reading import Reader, producer_names
+from ..schemas.settings import Settings
+from ..schemas.times import format_time
+from .file_options import AS_IT_IS, AS_SET, File, Reading, Target, Tuning, choose
+from .files import EventFile
+from .json_lines import guess_fields
+from .options import ANYWHERE, Where
+from .progress import Rejections, printable
+from .replay import Run
+from .tail import read_topic
+
+EXAMPLES = 5
+SHOWN_CHARACTERS = 200
+
+
+def check(
+    pipeline: str,
+    file: File | None = None,
+    /,
+    *,
+    last: Annotated[int, Parameter(alias="-n", validator=validators.Number(gte=1))] = 100,
+    where: Where = ANYWHERE,
+    reading: Reading = AS_IT_IS,
+    tuning: Tuning = AS_SET,
+) -> None:
+    """Show how events are read, or why they are not. Nothing is learned, stored or published.
+
+    Args:
+        pipeline: The pipeline's name, or another of its inputs, such as ratings.items.
+        file: The file to try. Without one, the latest messages on the pipeline's topics are tried.
+        last: How many messages to try from each partition.
+    """
+    settings = where.settings()
+    target = choose(settings, pipeline, tuning)
+    topics = {role: names for role, names in target.settings.topics.items() if role != DEAD_LETTERS}
+    scratch = build(target.name, msgspec.structs.replace(target.settings, topics=topics))
+    if file:
+        with EventFile(file, target.settings, target.role, reading) as source:
+            run = Run(scratch)
+            run.learn(source)
+            first = list(islice(to_messages(next(iter(source.events))), 1))
+            for at, event in _examples(first, target):
+                print(printable(f"{source.unit} {first[0].lines[at[1]]}: {event}"))
+            rejections = run.rejections
+            tried = len(source.events) + source.filtered
+    else:
+        rejections, tried = _check_topics(settings, target, scratch, last)
+    accepted = tried - scratch.rejected - scratch.skipped
+    print(
+        f"{accepted:,} accepted, {scratch.rejected:,} rejected, {scratch.skipped:,} filtered out or repeated."
+    )
+    for line in rejections.lines():
+        print(printable(line))
+    if scratch.rejected or not accepted:
+        sys.exit(1)
+
+
+def _check_topics(
+    settings: Settings, target: Target, scratch: Pipeline[Any], last: int
+) -> tuple[Rejections, int]:
+    names = [topic.name for topic in Topics(settings, target.name).inputs if topic.role == target.role]
+    fetches = chain.from_iterable(read_topic(settings.kafka, name, last) for name in names)
+    messages = sorted(chain.from_iterable(fetches), key=lambda message: message.timestamp()[1])
+    if not messages:
+        raise GinghamError(
+            f"{' and '.join(names)} has no committed messages. Is the producer using that topic?"
+        )
+    for (origin, _), event in _examples(messages, target):
+        message = messages[origin]
+        print(printable(f"{_place(message.topic(), message.partition(), message.offset())}: {event}"))
+    scratch.process(messages, target.role)
+    rejections = Rejections()
+    for value in scratch.take_outputs().get(DEAD_LETTERS, Outgoing()).values:
+        letter = msgspec.json.decode(value or b"", type=DeadLetter)
+        place = _place(letter.topic, letter.partition, letter.offset)
+        rejections.add(f"{place}, {letter.text[:SHOWN_CHARACTERS]}", letter.reason)
+    guessed = guess_fields([message.value() or b"" for message in messages], target.settings, target.role, {})
+    renamed = {name: path for name, path in guessed.items() if name != path}
+    if renamed.keys() - producer_names(target.settings, target.role).keys():
+        table = ", ".join(f"{name} = {msgspec.json.encode(path).decode()}" for name, path in renamed.items())
+        print(printable(f"These events may need, under [pipelines.{target.name}]: fields = {{ {table} }}"))
+    batch = Reader(target.settings, target.role).read(messages)
+    return rejections, len(batch) + len(batch.rejections) + batch.skipped
+
+
+def _place(topic: str | None, partition: int | None, offset: int | None) -> str:
+    return f"{topic}[{partition}]@{offset}"
+
+
+def _examples(messages: Sequence[Message], target: Target) -> list[tuple[tuple[int, int], str]]:
+    """The first few events that can be read: each one's message and place in it, and its fields."""
+    batch = Reader(target.settings, target.role).read(messages)
+    examples = []
+    for at, event in enumerate(batch.events[:EXAMPLES]):
+        fields = {name: value for name, value in msgspec.structs.asdict(event).items() if name != "time"}
+        fields["time"] = None if np.isnan(batch.times[at]) else format_time(batch.times[at])
+        text = ", ".join(
+            f"{name} {value!r}" for name, value in fields.items() if value not in (None, msgspec.UNSET)
+        )
+        examples.append(((int(batch.origins[at]), int(batch.places[at])), text))
+    return examples

@@ -1,0 +1,121 @@
+"""`send`: a file onto a topic."""
+
+from typing import Annotated, Any
+
+import msgspec
+from confluent_kafka import KafkaError, KafkaException
+from cyclopts import Parameter
+
+from ..agents.clients import new_producer
+from ..agents.cluster import Cluster
+from ..agents.topics import Topics
+from ..pipelines.frames import LINE, PROBLEM, Table, to_messages
+from ..schemas.decoding import unmarked
+from ..schemas.errors import GinghamError
+from ..schemas.pipeline import EVENTS
+from ..schemas.settings import Settings
+from .file_options import AS_IT_IS, AS_SET, File, Reading, Target, Tuning, choose
+from .files import EventFile
+from .options import ANYWHERE, Where
+from .progress import Rejections, progress_bar, say
+
+DELIVERY_TIMEOUT_MS = 60_000
+POLL_SECONDS = 0.1
+
+
+def send(
+    pipeline: str,
+    file: File,
+    /,
+    *,
+    where: Where = ANYWHERE,
+    reading: Reading = AS_IT_IS,
+    tuning: Annotated[Tuning, Parameter(show=False)] = AS_SET,
+) -> None:
+    """Put a file's events on a pipeline's topic, in time order.
+
+    Args:
+        pipeline: The pipeline's name, or another of its inputs, such as ratings.items.
+        file: CSV, TSV, .dat, JSON Lines or Parquet, gzipped or not. - is standard input.
+    """
+    settings = where.settings()
+    target = choose(settings, pipeline, tuning)
+    if tuning != AS_SET:
+        say("--scale, --slice and --clusters do not reach the worker, which has its own settings.")
+    sender, unread = Sender(settings, target), Rejections()
+    with EventFile(file, target.settings, target.role, reading) as source:
+        for note in source.notes:
+            say(f"{source.name}: {note}")
+        with progress_bar(f"Sending to {sender.topic}", len(source.events)) as show:
+            for events in source.events:
+                bad = events.filter(events[PROBLEM].is_valid())
+                for line, problem in zip(bad[LINE].to_pylist(), bad[PROBLEM].to_pylist(), strict=True):
+                    unread.add(f"{source.name}, {source.unit} {line}", problem)
+                sender.send(events.filter(events[PROBLEM].is_null()))
+                show(sender.delivered + unread.total)
+            sender.flush()
+    print(f"Sent {sender.delivered:,} events to {sender.topic}.")
+    for line in unread.lines():
+        say(line)
+    if unread.total:
+        raise GinghamError(f"{unread.total:,} of the file's rows could not be read, and were not sent.")
+
+
+class Sender:
+    """Produces event tables to one input of a pipeline, so that they arrive once and in order."""
+
+    def __init__(self, settings: Settings, target: Target) -> None:
+        inputs = [topic for topic in Topics(settings, target.name).inputs if topic.role == target.role]
+        if not inputs:
+            raise GinghamError(f"the settings turn off the {target.role} topic of {target.name}.")
+        cluster = Cluster(settings.kafka)
+        cluster.connect()
+        cluster.create_missing(inputs[:1])
+        self.topic = inputs[0].name
+        self.delivered = 0
+        chosen = target.settings
+        self._keyed = target.role in chosen.compacted
+        self._marked = target.role == EVENTS and any(
+            (chosen.fields, chosen.filter, chosen.envelope, chosen.event_id)
+        )
+        self._failure: KafkaError | None = None
+        self._producer = new_producer(
+            settings.kafka, {"delivery.timeout.ms": DELIVERY_TIMEOUT_MS, "enable.gapless.guarantee": True}
+        )
+
+    def send(self, events: Table) -> None:
+        for message in to_messages(events):
+            body = message.value() or b""
+            if self._keyed:  # compaction keeps each key's last message, so each item needs its own
+                for event in msgspec.json.decode(unmarked(body)):
+                    self._produce(msgspec.json.encode(event), 1, key=event["item"])
+            else:  # one partition keeps them in order
+                self._produce(body if self._marked else unmarked(body), len(message.lines), partition=0)
+
+    def flush(self) -> None:
+        while self._producer.flush(POLL_SECONDS):
+            self._check()
+        self._check()
+
+    def _produce(self, body: bytes, events: int, **where: Any) -> None:
+        def note(error: KafkaError | None, _: object) -> None:
+            self._failure = self._failure or error
+            self.delivered += 0 if error else events
+
+        while True:
+            self._check()
+            try:
+                self._producer.produce(self.topic, body, on_delivery=note, **where)
+                self._producer.poll(0)
+                return
+            except BufferError:
+                self._producer.poll(POLL_SECONDS)
+            except KafkaException as error:
+                self._failure = error.args[0]
+
+    def _check(self) -> None:
+        if self._failure:
+            raise GinghamError(
+                f"Kafka stopped taking events for {self.topic}: {self._failure.str()}. "
+                f"It confirmed the first {self.delivered:,}, in time order."
+            )
