@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Callable, Iterable, Sequence
+from itertools import repeat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,6 +50,16 @@ class Ids(Stateful):
 
     def find(self, name: str | int) -> int:
         return self._numbers.get(str(name), UNKNOWN)
+
+    def find_all(self, ids: Sequence[str | int]) -> NDArray[np.int32]:
+        return np.fromiter(map(self._numbers.get, map(str, ids), repeat(UNKNOWN)), np.int32, len(ids))
+
+    def holds(self, number: int) -> bool:
+        return self._names[number] is not None
+
+    def numbers(self) -> list[int]:
+        """Those in use, in order."""
+        return sorted(self._numbers.values())
 
     def names(self, numbers: Iterable[int]) -> list[str]:
         """The ids of numbers that are in use."""

@@ -1,0 +1,76 @@
+"""How fast the past fades.
+
+Each horizon counts its own age in half-lives, so that an event of age a weighs 2^(a − now). By default a
+half-life is so many events or so much event time, whichever is longer: a busy stream then remembers for
+hours and weeks, and a quiet one still has enough events to go by.
+"""
+
+import numpy as np
+
+from ..arrays import Records
+from ..compiled import kernel
+from .arrays import NONE, Record
+
+BUZZ, TREND, MEMORY = range(HORIZONS := 3)
+
+HOUR, DAY = 3600.0, 86_400.0
+DEFAULT_EVENTS = (150, 1500, 25_000)
+DEFAULT_SECONDS = (0.75 * HOUR, 6 * HOUR, 30 * DAY)
+LONGEST_STEP = 8.0  # half-lives: no pause, and no wrong time, wipes the past out altogether
+REWIND_AFTER = 100  # events in a row, each over a day behind the clock, show that the clock is wrong
+
+CLOCK = np.dtype(
+    [
+        ("now", "f8"),
+        ("last_time", "f8"),
+        ("last_user", "i8"),
+        ("behind", "i8"),
+        ("events", "i8"),
+        ("age", "f8", HORIZONS),
+        ("owed", "f8", HORIZONS),  # half-lives of time that have passed and are not yet in `age`
+    ]
+)
+HALF_LIVES = np.dtype([("events", "f8", HORIZONS), ("seconds", "f8", HORIZONS), ("timed", "u1", HORIZONS)])
+
+
+def new_clock() -> Records:
+    clock = np.zeros(1, CLOCK)
+    clock["now"] = clock["last_time"] = np.nan
+    clock["last_user"] = NONE
+    return clock
+
+
+def half_lives(trending: float | None = None, memory: float | None = None) -> Records:
+    """A half-life that is given, in seconds, goes by event time alone."""
+    given = (trending and trending * DEFAULT_SECONDS[BUZZ] / DEFAULT_SECONDS[TREND], trending, memory)
+    seconds = [wanted or default for wanted, default in zip(given, DEFAULT_SECONDS, strict=True)]
+    return np.array([(DEFAULT_EVENTS, seconds, [wanted is not None for wanted in given])], HALF_LIVES)
+
+
+@kernel
+def advance(clock: Record, lives: Record, user: int, time: float) -> None:
+    """Count one event. Time moves only as far as two users in a row agree that it has."""
+    clock.events += 1
+    if np.isnan(time):
+        for horizon in range(HORIZONS):
+            clock.age[horizon] += 1 / lives.events[horizon]
+        return
+    passed = 0.0
+    agreed = min(time, clock.last_time) if user != clock.last_user else clock.now
+    clock.behind = clock.behind + 1 if time < clock.now - DAY else 0
+    if np.isnan(clock.now) or clock.behind >= REWIND_AFTER:
+        clock.now = time
+    elif agreed > clock.now:
+        passed, clock.now = agreed - clock.now, agreed
+    clock.last_user, clock.last_time = user, time
+    for horizon in range(HORIZONS):
+        owed = min(clock.owed[horizon] + passed / lives.seconds[horizon], LONGEST_STEP)
+        step = owed if lives.timed[horizon] else min(owed, 1 / lives.events[horizon])
+        clock.age[horizon] += step
+        clock.owed[horizon] = owed - step
+
+
+@kernel
+def fade(clock: Record, horizon: int, event: int) -> float:
+    """About what is left of the event with this number, had events come at a steady rate."""
+    return float(np.exp2(-clock.age[horizon] * (1 - event / clock.events)))

@@ -1,0 +1,289 @@
+"""The recommender, on numbered users and items."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...schemas.ratings_scale import Scale
+from ..arrays import Flags, Floats, Integers, Records
+from ..stateful import Stateful
+from .amounts import Amounts
+from .arrays import NONE, Numbers, Singles
+from .blend import Blend
+from .clock import MEMORY, fade, half_lives, new_clock
+from .features import describe, gather, taste_of
+from .history import History, has_room
+from .learner import GUESS, new_shared
+from .levels import ODDS, new_levels
+from .profiles import MAX_LEVELS, TOP_MARK, first_factors, item_table, user_table
+from .space import CELL, ItemSpace
+from .steps import EVENT, HIGH_MARK, OUTCOME, Tables, forget_pairs, learn_events, moment_of, predict_events
+
+SMALL_BLOCK = 500  # events. Blocks double up to this, and then grow with the stream.
+BLOCKS_BEHIND = 16  # the item space lacks at most one part in this many of all events
+LARGE_BLOCK = 32_768
+LATEST = 128  # pairs whose items are always candidates, as they may have just caught on
+NEGATIVES = 64  # items drawn for a lesson in each of two ways
+
+
+class Forecast(NamedTuple):
+    predicted: Floats
+    probabilities: Singles | None  # a row for each prediction, and a column for each level
+    now: Floats  # the model's clock, once each event was learned
+
+
+class RatingModel(Stateful):
+    """Predicts each rating, and then learns it. `Ranker` makes lists from it.
+
+    >>> model = RatingModel(Scale.parse("1:5:1"))
+    >>> _ = model.learn(users=np.array([0, 1, 1]), items=np.array([0, 0, 1]), ratings=np.array([5, 5, 1]))
+    >>> good, bad = model.predict(users=np.array([2, 2]), items=np.array([0, 1])).predicted
+    >>> bool(good > bad)
+    True
+
+    The result depends on the order of events alone, however they are split into calls.
+    """
+
+    def __init__(
+        self,
+        scale: Scale,
+        trending: float | None = None,
+        memory: float | None = None,
+        largest_block: int | None = None,
+    ) -> None:
+        """`trending` and `memory` are half-lives in seconds."""
+        self._scale = scale
+        self._size = scale.levels if scale.levels <= MAX_LEVELS else 0
+        self._half_lives = half_lives(trending, memory)
+        self._largest_block = largest_block
+        self._scratch = np.zeros(1, GUESS), np.zeros(1, ODDS)
+        self._rows = np.zeros(0, np.int32)
+        self.users = user_table()
+        self.items = item_table()
+        self.history = History()
+        self.space = ItemSpace()
+        self.blend = Blend()
+        self.amounts = Amounts()
+        self.shared = new_shared()
+        self.levels = new_levels(self._size)
+        self.clock = new_clock()
+        self.items_seen = 0  # one more than the highest number in any event so far
+        self.block_size = 1
+        self.revised_at = 0.0  # the age of the memory at the last revision
+
+    def restored(self) -> None:
+        self.reserve(len(self.users), len(self.items))
+
+    @property
+    def scale(self) -> Scale:
+        return self._scale
+
+    @property
+    def events(self) -> int:
+        return int(self.clock["events"][0])
+
+    @property
+    def beta(self) -> Floats:
+        """The learned value of each level, in the scale's units."""
+        return self._ratings(self.levels["beta"][0, : self._size])
+
+    def reserve(self, users: int, items: int) -> None:
+        """Have rows for this many users and items. An item's factors start from its number."""
+        old = len(self.items)
+        self.users.grow(users)
+        self.items.grow(items)
+        if items > old:
+            self.seed(np.arange(old, items), np.arange(old, items))
+        if items > len(self._rows):
+            self._rows = np.zeros(2 * items, np.int32)
+        self.history.reserve(users, items, 0)
+
+    def seed(self, items: Integers, seeds: Integers) -> None:
+        """Start the factors of items that have no ratings from these seeds instead."""
+        self.items.data["factors"][items] = first_factors(seeds)
+        self.items.touched[items] = True
+
+    def learn(
+        self,
+        users: Integers,
+        items: Integers,
+        ratings: Floats,
+        times: Floats | float = np.nan,
+        excludes: Flags | bool = True,
+    ) -> Forecast:
+        """Ratings must be on the scale. On the implicit scale they are the events' weights.
+
+        `excludes` says whether each event keeps its item out of its user's lists.
+        """
+        events, outcomes = _events(users, items, times)
+        events["excludes"], events["weight"] = (
+            excludes,
+            np.clip(ratings, -1e9, 1e9) if self.scale.implicit else 1,
+        )
+        predicted = np.empty(len(events))
+        self.reserve(int(users.max(initial=NONE)) + 1, int(items.max(initial=NONE)) + 1)
+        self.history.reserve(0, 0, len(events))
+        start = 0
+        while start < len(events):
+            part = slice(start, start := start + self.block_size - len(self.space.block))
+            events["mark"][part] = self._marks(ratings[part])
+            self._learn_within_block(events[part], outcomes[part])
+            predicted[part] = self._predicted(outcomes[part])
+            if not self._size:
+                self.amounts.observe(ratings[part])
+            if len(self.space.block) == self.block_size:
+                self._close_block()
+        self.history.settle()
+        return self._forecast(predicted, outcomes)
+
+    def predict(self, users: Integers, items: Integers, times: Floats | float = np.nan) -> Forecast:
+        """A number that is NONE, or past its table, is a newcomer. With no time there is no session."""
+        users, items = (
+            np.where(users < len(self.users), users, NONE),
+            np.where(items < len(self.items), items, NONE),
+        )
+        events, outcomes = _events(users, items, times)
+        predict_events(self._tables(), self.history.index, events, outcomes)
+        return self._forecast(self._predicted(outcomes), outcomes)
+
+    def forget(self, user: int = NONE, item: int = NONE) -> None:
+        """Erase a user, an item, or with both their one rating. An erased number may then be used again."""
+        slots = self.history.slots_of(user, item)
+        entries, fading = self.history.index.entries[:0], 0.0
+        if user != NONE and len(slots):
+            entries = self.history.of_user(user)
+            fading = fade(self.clock[0], MEMORY, self.history.pairs.data["event"][slots[0]])
+        self.space.forget(user, item, entries, fading)
+        forget_pairs(self._tables(), self.history.index, slots)
+        if item == NONE:
+            self.users.reset(user)
+        elif user == NONE:
+            self.items.reset(item)
+            self.seed(np.array([item]), np.array([item]))
+
+    def moment(self, user: int, time: float) -> int:
+        """Whether an event at this time would open a session, or fall within one."""
+        return moment_of(self.users.data[user], time)
+
+    def knows(self, users: Integers, items: Integers) -> Flags:
+        """Whether both the user and the item have ratings."""
+        known: Flags = (users != NONE) & (items != NONE)
+        known[known] = (self.users.data["count"][users[known]] > 0) & (
+            self.items.data["count"][items[known]] > 0
+        )
+        return known
+
+    def likes(self, user: int, items: Numbers) -> Flags:
+        """Whether the user thought well of each of these items of theirs."""
+        pairs = self.history.index.pairs[self.history.slots_of_pairs(user, items)]
+        bar = min(HIGH_MARK, self.shared["mean_mark"][0])
+        liked: Flags = pairs["weight"] > 0 if self.scale.implicit else pairs["mark"] >= np.float32(bar)
+        return liked
+
+    def latest_ratings(self, user: int, n: int) -> tuple[Numbers, Floats]:
+        """Newest first. An amount is read back from its mark, so it is only about what was given."""
+        items = self.history.of_user(user)["item"][::-1][:n]
+        pairs = self.history.index.pairs[self.history.slots_of_pairs(user, items)]
+        if self.scale.implicit:
+            return items, pairs["weight"].astype(float)
+        if not self._size:
+            return items, np.interp(pairs["mark"], self.amounts.marks, self.amounts.knots)
+        return items, self.scale.low + self.scale.step * np.rint(pairs["mark"] * (self._size - 1) / TOP_MARK)
+
+    def traits(self, items: Numbers) -> Singles:
+        return describe(self.items.data, self.space.directions, self.clock[0], items)
+
+    def taste(self, user: int, entries: Records) -> Singles:
+        profile = self.users.blank[0] if user == NONE else self.users.data[user]
+        return taste_of(profile, entries, self.space.directions)
+
+    def candidates(self, user: int, entries: Records, others: Numbers) -> tuple[Numbers, Singles]:
+        """Those of the leads, the latest items and `others` that may be recommended, with sparse features."""
+        latest = self.history.index.pairs[: self.history.slots["used"][0]][-LATEST:]
+        others = np.concatenate([latest["item"][latest["user"] != NONE], others])
+        return gather(self.history.index, self.items.data, user, entries, others, self._rows)
+
+    def _tables(self) -> Tables:
+        return Tables(
+            self.users.data,
+            self.users.touched,
+            self.items.data,
+            self.items.touched,
+            self.space.directions,
+            self.shared,
+            self.levels,
+            self.clock,
+            self._half_lives,
+            self.blend.schedule,
+            self.scale.implicit,
+            self.users.blank,
+            self.items.blank,
+            *self._scratch,
+        )
+
+    def _learn_within_block(self, events: Records, outcomes: Records) -> None:
+        tables, done = self._tables(), 0
+        while True:
+            start, done = (
+                done,
+                done + learn_events(tables, self.history.index, events[done:], outcomes[done:]),
+            )
+            self.items_seen = max(self.items_seen, int(events["item"][start:done].max(initial=NONE)) + 1)
+            if done == len(events):
+                break
+            user, item, time, *_ = events[done].item()
+            if has_room(self.history.index, user):
+                self._take_lesson(user, item, time)
+            else:
+                self.history.repack()
+        cells = np.empty(len(events), CELL)
+        cells["user"], cells["item"], cells["change"] = events["user"], events["item"], outcomes["change"]
+        self.space.block.append(cells)
+
+    def _take_lesson(self, user: int, item: int, time: float) -> None:
+        """Teach the blend that this item was chosen, against the candidates and a sample of all others."""
+        entries, pairs = self.history.of_user(user), max(1, int(self.history.slots["used"][0]))
+        draws = (self.events * 0.6180339887 + np.arange(NEGATIVES) * 0.7548776662) % 1
+        sampled = self.history.index.pairs[(draws * pairs).astype(int)]
+        uniform = (draws * self.items_seen).astype(np.int32)
+        drawn = np.concatenate([sampled["item"][sampled["user"] != NONE], uniform, [item]], dtype=np.int32)
+        certain = len(self.candidates(user, entries, drawn[:0])[0])
+        items, sparse = self.candidates(user, entries, drawn)
+        expected_draws = NEGATIVES * (self.items.data["count"][items] / pairs + 1 / max(1, self.items_seen))
+        stands_for = 1 / -np.expm1(-expected_draws)
+        stands_for[:certain] = 1
+        features = np.hstack([self.traits(items) @ self.taste(user, entries).T, sparse])
+        self.blend.learn(self.moment(user, time), features, stands_for, int((items == item).argmax()))
+
+    def _close_block(self) -> None:
+        age = float(self.clock["age"][0, MEMORY])
+        self.space.revise(self.history.index, self.items_seen, 2 ** max(self.revised_at - age, -20))
+        self.revised_at = age
+        if not self._size:
+            self.amounts.refit()
+        # A revision passes over every item, so a large catalogue takes larger blocks.
+        largest = self._largest_block or max(LARGE_BLOCK, self.items_seen // 4)
+        self.block_size = min(max(min(self.events, SMALL_BLOCK), self.events // BLOCKS_BEHIND), largest)
+
+    def _marks(self, ratings: Floats) -> Floats:
+        if not self._size:
+            return self.amounts.marks_of(ratings)
+        return np.rint((ratings - self.scale.low) / self.scale.step) * (TOP_MARK / (self._size - 1))
+
+    def _ratings(self, marks: Floats) -> Floats:
+        return self.scale.low + marks * ((self.scale.high - self.scale.low) / TOP_MARK)
+
+    def _predicted(self, outcomes: Records) -> Floats:
+        if self._size:
+            return self._ratings(outcomes["mark"])
+        return self.amounts.expected(outcomes["mark"], outcomes["variance"])
+
+    def _forecast(self, predicted: Floats, outcomes: Records) -> Forecast:
+        probabilities = outcomes["probabilities"][:, : self._size] if self._size else None
+        return Forecast(np.clip(predicted, self.scale.low, self.scale.high), probabilities, outcomes["now"])
+
+
+def _events(users: Integers, items: Integers, times: Floats | float) -> tuple[Records, Records]:
+    events = np.zeros(len(users), EVENT)
+    events["user"], events["item"], events["time"] = users, items, times
+    return events, np.zeros(len(users), OUTCOME)

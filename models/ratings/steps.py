@@ -1,0 +1,169 @@
+"""The compiled loops over events: predict and learn, predict only, and forget."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Flags, Records
+from ..compiled import kernel
+from .arrays import NONE, Numbers, Record, Singles
+from .clock import advance
+from .history import Index, allot, enter, erase, find, has_room, interest_of, withdraw
+from .learner import FAME_MEMORY, NEIGHBOURS, amend, estimate, learn
+from .levels import learn_level, weigh
+from .profiles import MAX_LEVELS, TOP_MARK, renew
+from .space import neighbours_residual
+
+OPENING, WITHIN = range(MOMENTS := 2)  # of a session
+SESSION_SECONDS = 1800.0
+HIGH_MARK = 0.7 * TOP_MARK - 1e-6
+
+EVENT = np.dtype(
+    [("user", "i4"), ("item", "i4"), ("time", "f8"), ("mark", "f8"), ("weight", "f4"), ("excludes", "?")]
+)
+OUTCOME = np.dtype(
+    [
+        ("mark", "f8"),  # expected
+        ("variance", "f8"),
+        ("now", "f8"),  # the clock after the event
+        ("change", "f4"),  # to the pair's interest
+        ("probabilities", "f4", MAX_LEVELS),
+    ]
+)
+SCHEDULE = np.dtype([("likes", "i8", MOMENTS), ("next_lesson", "i8", MOMENTS)])
+
+
+class Tables(NamedTuple):
+    """A model as kernels see it."""
+
+    users: Records
+    users_touched: Flags
+    items: Records
+    items_touched: Flags
+    directions: Singles
+    shared: Records
+    levels: Records
+    clock: Records
+    half_lives: Records
+    schedule: Records
+    implicit: bool
+    new_user: Records  # these two stand in for NONE
+    new_item: Records
+    guess: Records  # and these two are scratch space
+    odds: Records
+
+
+@kernel
+def moment_of(user: Record, time: float) -> int:
+    return WITHIN if abs(time - user.time) <= SESSION_SECONDS else OPENING
+
+
+@kernel
+def learn_events(tables: Tables, history: Index, events: Records, outcomes: Records) -> int:
+    """Learn events until one needs a lesson for the ranking, or room in the history. Returns how many."""
+    guess, odds = tables.guess[0], tables.odds[0]
+    shared, levels, clock, schedule = tables.shared[0], tables.levels[0], tables.clock[0], tables.schedule[0]
+    for n in range(len(events)):
+        event, outcome = events[n], outcomes[n]
+        user, item = tables.users[event.user], tables.items[event.item]
+        if not has_room(history, event.user):
+            return n
+        slot = find(history, event.user, event.item)
+        liked = event.weight > 0 if tables.implicit else event.mark >= min(HIGH_MARK, shared.mean_mark)
+        if liked and item.known and not item.hidden and (slot == NONE or not history.pairs[slot].excluded):
+            moment = moment_of(user, event.time)
+            if schedule.likes[moment] >= schedule.next_lesson[moment]:
+                return n
+            schedule.likes[moment] += 1
+
+        hint = neighbours_residual(tables.directions, history.entries, history.runs[event.user], event.item)
+        estimate(guess, shared, user, item, event.time, hint)
+        _report(outcome, odds, levels, guess, user)
+        advance(clock, tables.half_lives[0], event.user, event.time)
+
+        if slot == NONE:
+            slot = allot(history, event.user, event.item)
+            _learn_first(history.pairs[slot], event, odds, levels, guess, shared, user, item)
+        else:
+            withdraw(history, slot)
+            change = event.mark - history.pairs[slot].mark
+            amend(guess, user, item, change)
+            history.pairs[slot].residual += change
+        outcome.change = _note(history.pairs[slot], event, item, clock, tables.implicit)
+        outcome.now, user.time, item.known = clock.now, event.time, True
+        enter(history, slot)
+        history.touched[slot] = tables.users_touched[event.user] = tables.items_touched[event.item] = True
+    return len(events)
+
+
+@kernel
+def _report(outcome: Record, odds: Record, levels: Record, guess: Record, user: Record) -> None:
+    outcome.mark = weigh(odds, levels, guess, user) if levels.size else guess.score
+    outcome.variance = guess.doubt + guess.noise
+    for m in range(levels.size):
+        outcome.probabilities[m] = odds.probabilities[m]
+
+
+@kernel
+def _learn_first(
+    pair: Record,
+    event: Record,
+    odds: Record,
+    levels: Record,
+    guess: Record,
+    shared: Record,
+    user: Record,
+    item: Record,
+) -> None:
+    target = event.mark
+    if levels.size:
+        level = int(event.mark / levels.marks[1] + 0.5)
+        target = levels.beta[level]
+        learn_level(odds, levels, guess, user, level)
+    error = target - guess.score
+    pair.residual = error + shared.weights[NEIGHBOURS] * guess.context[NEIGHBOURS]
+    learn(guess, shared, user, item, error)
+    shared.mean_mark += (event.mark - shared.mean_mark) / min(shared.count, FAME_MEMORY)
+
+
+@kernel
+def _note(pair: Record, event: Record, item: Record, clock: Record, implicit: bool) -> float:
+    """Write an event into its pair and its item's popularity. Returns the change in the user's interest."""
+    before = interest_of(pair.weight)
+    pair.weight = pair.weight + event.weight if implicit else event.weight
+    after = interest_of(pair.weight)
+    renew(item, clock, after, before, pair.event)
+    pair.event, pair.mark = clock.events, event.mark
+    pair.excluded |= event.excludes
+    return after - before
+
+
+@kernel
+def predict_events(tables: Tables, history: Index, events: Records, outcomes: Records) -> None:
+    guess = tables.guess[0]
+    for n in range(len(events)):
+        event, hint = events[n], 0.0
+        user = tables.new_user[0] if event.user == NONE else tables.users[event.user]
+        item = tables.new_item[0] if event.item == NONE else tables.items[event.item]
+        if event.user != NONE:
+            hint = neighbours_residual(
+                tables.directions, history.entries, history.runs[event.user], event.item
+            )
+        estimate(guess, tables.shared[0], user, item, event.time, hint)
+        _report(outcomes[n], tables.odds[0], tables.levels[0], guess, user)
+
+
+@kernel
+def forget_pairs(tables: Tables, history: Index, slots: Numbers) -> None:
+    """Erase each pair, and take back the pull that it had on its user and its item."""
+    guess = tables.guess[0]
+    for slot in slots:
+        pair = history.pairs[slot]
+        user, item = tables.users[pair.user], tables.items[pair.item]
+        estimate(guess, tables.shared[0], user, item, np.nan, 0.0)
+        amend(guess, user, item, -np.float64(pair.residual))
+        renew(item, tables.clock[0], 0.0, interest_of(pair.weight), pair.event)
+        user.count -= 1
+        item.count -= 1
+        tables.users_touched[pair.user] = tables.items_touched[pair.item] = True
+        erase(history, np.int64(slot))  # type: ignore[arg-type]

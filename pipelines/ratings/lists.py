@@ -1,0 +1,63 @@
+"""Which users' lists are waiting to be published, and what the published ones hold."""
+
+import numpy as np
+
+from ...models.arrays import Integers
+from ...models.ratings.arrays import NONE
+from ...models.stateful import Rows, Stateful
+
+FLAGS_IN_PAGE = 512
+LISTS_IN_PAGE = 8
+
+
+class Lists(Stateful):
+    """A user who acts again before their turn still gets one list. Turns go round, so everyone's comes."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self.due = Rows(bool, page=FLAGS_IN_PAGE)
+        self.held = self._blank_lists()
+        self.turn = 0
+
+    def restored(self) -> None:
+        if self.held.blank["items"].size != self._size:  # the setting has changed
+            published = len(self.held)
+            self.held = self._blank_lists()
+            self.held.grow(published)
+            self.mark(np.arange(min(published, len(self.due))))
+
+    @property
+    def waiting(self) -> int:
+        return int(np.count_nonzero(self.due.data))
+
+    def mark(self, users: Integers) -> None:
+        self.due.grow(int(users.max(initial=NONE)) + 1)
+        users = users[~self.due.data[users]]
+        self.due.data[users] = self.due.touched[users] = True
+
+    def mark_holders(self, items: Integers) -> None:
+        self.mark(np.flatnonzero(np.isin(self.held.data["items"], items)) // self._size)
+
+    def take(self, count: int) -> Integers:
+        """The next users whose lists are due. They then no longer are."""
+        due, users = self.due.data, np.zeros(0, np.intp)
+        for start in (self.turn, 0):
+            if start < len(due) and due[first := start + int(due[start:].argmax())]:
+                users = first + np.flatnonzero(due[first : first + 1000 * count])[:count]
+                due[users], self.due.touched[users], self.turn = False, True, int(users[-1]) + 1
+                break
+        return users
+
+    def note(self, user: int, items: Integers) -> None:
+        """This list has been published."""
+        self.held.grow(user + 1)
+        held = self.held.data["items"][user]
+        held[: len(items)], held[len(items) :], self.held.touched[user] = items, NONE, True
+
+    def drop(self, user: int) -> None:
+        for table in (self.due, self.held):
+            if user < len(table):
+                table.reset(user)
+
+    def _blank_lists(self) -> Rows:
+        return Rows([("items", "i4", (self._size,))], page=LISTS_IN_PAGE, items=NONE)

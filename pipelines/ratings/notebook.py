@@ -1,0 +1,71 @@
+"""The recommender, for data frames."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from ...models.arrays import Floats
+from ...schemas.changes import ChangePoint
+from ...schemas.errors import GinghamError
+from ...schemas.ratings import ITEMS, RatingsSettings
+from ...schemas.ratings_answers import Recommendations, Similar
+from ..frames import read_frame
+from ..notebook import Notebook, one_blas_thread
+from .pipeline import RatingsPipeline
+from .predictions import rounded
+from .queries import Id
+
+
+class Recommender(Notebook[RatingsPipeline]):
+    """Learns ratings, clicks or purchases, and recommends.
+
+    >>> import pyarrow as pa
+    >>> ratings = pa.table({"user": ["ann", "ann", "bo"], "item": ["Up", "Jaws", "Up"], "rating": [5, 4, 5]})
+    >>> model = Recommender(scale="1:5:1").learn(ratings)
+    >>> [entry.item for entry in model.recommend("bo").items]
+    ['Jaws']
+
+    Each list takes the `options` of the pipeline's query: `offset`, `categories`, `exclude` and `explain`.
+    """
+
+    settings_type = RatingsSettings
+
+    def describe(self, frame: Any) -> Self:
+        """Take items' titles, categories and whether they are hidden."""
+        return self._feed(frame, ITEMS)
+
+    def predict(self, frame: Any) -> Floats:
+        """The predicted rating for each row's user and item, in the frame's order. Nothing is learned."""
+        pipeline = self.pipeline
+        fields = {
+            name: column for name, column in pipeline.settings.fields.items() if name in ("user", "item")
+        }
+        events = read_frame(frame, RatingsSettings(fields=fields))
+        numbers = []
+        for name, ids in (("user", pipeline.users), ("item", pipeline.items)):
+            given = events[name].to_pylist()
+            if None in given:
+                raise GinghamError(f"row {given.index(None)}: the {name} is blank.")
+            numbers.append(ids.find_all(given))
+        return rounded(pipeline.model.predict(numbers[0], numbers[1], np.nan).predicted, pipeline.model.scale)
+
+    def recommend(self, user: Id, n: int = 10, **options: Any) -> Recommendations:
+        with one_blas_thread():
+            return self.pipeline.recommend(user, n, **options)
+
+    def for_session(self, items: Sequence[Id], n: int = 10, **options: Any) -> Recommendations:
+        """For an unknown visitor who has just seen these items, oldest first."""
+        with one_blas_thread():
+            return self.pipeline.for_session(items, n, **options)
+
+    def similar(self, item: Id, n: int = 10, **options: Any) -> Similar:
+        with one_blas_thread():
+            return self.pipeline.similar(item, n, **options)
+
+    def trending(self, n: int = 10, **options: Any) -> Recommendations:
+        return self.pipeline.trending(n, **options)
+
+    def change_points(self, n: int = 1000) -> list[ChangePoint]:
+        """Newest first."""
+        return self.pipeline.change_points(n)
