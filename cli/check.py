@@ -59,6 +59,8 @@ def check(
             first = list(islice(to_messages(next(iter(source.events))), 1))
             for at, event in _examples(first, target):
                 print(printable(f"{source.unit} {first[0].lines[at[1]]}: {event}"))
+            if scale := source.other_scale():
+                print(f"The file's ratings fit --scale {scale}.")
             rejections = run.rejections
             tried = len(source.events) + source.filtered
     else:

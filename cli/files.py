@@ -22,6 +22,8 @@ from ..pipelines.cells import Cells
 from ..pipelines.frames import Layout, Table, UnsettledError, as_table
 from ..schemas.errors import GinghamError
 from ..schemas.pipeline import EVENTS, PipelineSettings
+from ..schemas.ratings import RatingsSettings
+from ..schemas.ratings_scale import COMMON, REAL, Scale
 from ..schemas.reading import event_type, producer_names
 from . import json_lines
 from .delimited import Rows, find_separator, read_block, read_rows, split_lines
@@ -34,8 +36,11 @@ STANDARD_INPUT = "-"
 GZIP, PARQUET = b"\x1f\x8b", b"PAR1"
 WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets write, outside East Asia and Eastern Europe
+ANY_TEXT = 100  # ids need not look like prose
 SAMPLE_BYTES = 2**20
 SAMPLE_LINES = 200
+RATINGS_SAMPLED = 2000  # of each block
+STRAY_RATINGS, STRAY_SHARE = 10, 0.05
 PARQUET_ROWS = 200_000
 
 
@@ -54,6 +59,7 @@ class EventFile:
         self.role = role
         self._reading = reading
         self._cleanup = ExitStack()
+        self._ratings = [np.empty(0)]
         self._share_read: Callable[[], float] = lambda: 0
 
     def __enter__(self) -> Self:
@@ -79,6 +85,18 @@ class EventFile:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
+    def other_scale(self) -> str | None:
+        """The scale that the file's ratings are on, if more than a few strays are off the pipeline's."""
+        if not isinstance(self._settings, RatingsSettings):
+            return None
+        ratings = np.concatenate(self._ratings)
+        strays = max(STRAY_RATINGS, STRAY_SHARE * len(ratings))
+        fits = (
+            t for t in (self._settings.scale, *COMMON) if (~Scale.parse(t).holds(ratings)).sum() <= strays
+        )
+        scale = next(fits, REAL)
+        return None if scale == self._settings.scale else scale
+
     def _keep_a_copy_of_a_pipe(self, copy: Path) -> None:
         if str(self._path) == STANDARD_INPUT or self._path.is_fifo():
             source = sys.stdin.buffer if str(self._path) == STANDARD_INPUT else self._path.open("rb")
@@ -90,6 +108,9 @@ class EventFile:
         with progress_bar(f"Reading {Path(self.name).name}", 1) as show:
             for table in tables:
                 show(self._share_read())
+                if "rating" in table.column_names:
+                    step = 1 + len(table) // RATINGS_SAMPLED
+                    self._ratings.append(table["rating"].drop_null().to_numpy()[::step].copy())
                 yield table
 
     def _tables(self) -> Iterator[Table]:
@@ -112,9 +133,10 @@ class EventFile:
         return self._json(lines) if json_lines.is_json(lines) else self._delimited(lines)
 
     def _encoding_of(self, sample: bytes) -> str:
-        found = charset_normalizer.from_bytes(
-            sample, cp_isolation=ENCODINGS, threshold=10, preemptive_behaviour=False
-        ).best()
+        fits = charset_normalizer.from_bytes(
+            sample, cp_isolation=ENCODINGS, threshold=ANY_TEXT, preemptive_behaviour=False
+        )
+        found = min(fits, key=lambda fit: ENCODINGS.index(fit.encoding), default=None)
         if found is None:
             raise GinghamError(
                 f"{self.name} is not UTF-8 text. If it is text, name its encoding with --encoding."

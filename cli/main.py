@@ -9,11 +9,14 @@ from cyclopts import App
 from ..schemas.errors import GinghamError
 
 COMMANDS = {
+    "demo": ("demo:demo", "Stream real ratings and flights through a local Kafka and a worker."),
     "run": ("worker:run", "Run a worker, and a local Kafka if no broker is set."),
     "send": ("send:send", "Put a file's events on a pipeline's topic."),
     "tail": ("tail:tail", "Print a topic as JSON lines."),
     "replay": ("replay:replay", "Run a file through a pipeline, with no broker."),
     "check": ("check:check", "Show how a file's or a topic's events are read, or why they are not."),
+    "simulate": ("simulate:simulate", "Write a stream of events whose true answers are known."),
+    "export": ("export:export", "Write a model's factors or memberships as Parquet."),
     "broker": ("worker:broker", "Run only the local Kafka."),
     "status": ("operating:status", "Show each pipeline's owner, lag and figures."),
     "topics": ("operating:topics", "Print the topics, configs and ACLs that the settings need."),

@@ -80,7 +80,7 @@ def topics(*, where: Where = ANYWHERE, apply: bool = False) -> None:
 
 def backup(pipeline: str, folder: Path, /, *, where: Where = ANYWHERE) -> None:
     """Copy a pipeline's latest commit from Kafka into a folder. Its workers may keep running."""
-    with _upkeep(where, pipeline) as upkeep:
+    with open_upkeep(where, pipeline) as upkeep:
         print(f"Backed up {pipeline} after {upkeep.backup(folder).events:,} events into {folder}.")
 
 
@@ -91,7 +91,7 @@ def restore(pipeline: str, folder: Path, /, *, where: Where = ANYWHERE, start_at
         start_at: Where to take up the inputs: earliest, latest, or the time at which messages were sent.
             By default, just after the model's own last event.
     """
-    with _upkeep(where, pipeline) as upkeep:
+    with open_upkeep(where, pipeline) as upkeep:
         print(f"Restored {pipeline}. It will take up its inputs {upkeep.restore(folder, start_at)}.")
 
 
@@ -104,7 +104,7 @@ def reset(
         start_at: Where the new model starts: earliest, latest, or the time at which messages were sent.
         yes: Confirm that the model is to be erased.
     """
-    with _upkeep(where, pipeline) as upkeep:
+    with open_upkeep(where, pipeline) as upkeep:
         if (position := upkeep.position()) and position.events and not yes:
             raise GinghamError(
                 f"this erases a model of {position.events:,} events for good. Keep a copy with "
@@ -116,7 +116,7 @@ def reset(
 
 def skip(pipeline: str, /, *, where: Where = ANYWHERE) -> None:
     """Keep the model, and go on from the oldest events that retention, or recreating a topic, has left."""
-    with _upkeep(where, pipeline) as upkeep:
+    with open_upkeep(where, pipeline) as upkeep:
         print("\n".join(upkeep.skip()) or "Every position is still in Kafka, so nothing was skipped.")
 
 
@@ -131,7 +131,7 @@ def _cluster(settings: Settings) -> Iterator[Cluster]:
 
 
 @contextmanager
-def _upkeep(where: Where, pipeline: str) -> Iterator[Upkeep]:
+def open_upkeep(where: Where, pipeline: str) -> Iterator[Upkeep]:
     settings = where.settings()
     settings.pipeline(pipeline)
     with _cluster(settings) as cluster:

@@ -1,11 +1,13 @@
 """`replay`: a file through a pipeline, with no broker."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, BinaryIO
 
 import msgspec
+import pyarrow as pa
+from cyclopts import Parameter
 
 from ..pipelines.base import Outgoing, Pipeline
 from ..pipelines.frames import to_messages
@@ -14,12 +16,13 @@ from ..pipelines.notebook import feed, save_settings
 from ..schemas.errors import GinghamError
 from ..schemas.events import DeadLetter, Message
 from ..schemas.loading import load_settings
-from ..schemas.pipeline import DEAD_LETTERS
+from ..schemas.pipeline import DEAD_LETTERS, EVENTS
+from ..schemas.ratings import ITEMS, RatingsSettings
 from ..state.records import Recorder
 from ..state.store import Store, saved_folder
 from .file_options import AS_IT_IS, AS_SET, File, Reading, Tuning, choose
 from .files import EventFile
-from .progress import Rejections, printable, progress_bar, say
+from .progress import Rejections, progress_bar, say
 from .tail import tombstone_line
 
 SUMMARY = "summary.json"
@@ -33,6 +36,8 @@ def replay(
     out: Path | None = None,
     data_dir: Path | None = None,
     items: Path | None = None,
+    evaluate: Annotated[bool, Parameter(negative=())] = False,
+    test: Path | None = None,
     config: Path | None = None,
     reading: Reading = AS_IT_IS,
     tuning: Tuning = AS_SET,
@@ -45,30 +50,42 @@ def replay(
         out: The folder for each output as JSON lines, and for summary.json.
         data_dir: Keep the model here, and go on from the one that is here.
         items: A file of items' titles and categories, to read first.
+        evaluate: Score the recommender's lists as it learns, beside two baselines.
+        test: A file of held-out ratings, to score the finished recommender on.
         config: The settings file.
     """
     settings = load_settings(config)
     name, role, chosen = choose(settings, pipeline, tuning)
-    inputs = [(file, role, reading)]
-    if items:
-        inputs.insert(0, (items, choose(settings, f"{name}.items").role, AS_IT_IS))
+    if (evaluate or test) and (chosen.kind, role) != ("ratings", EVENTS):
+        raise GinghamError(f"--evaluate and --test score ratings, and {pipeline} does not take those.")
     with ExitStack() as stack:
-        files = [stack.enter_context(EventFile(path, chosen, part, how)) for path, part, how in inputs]
+        source = stack.enter_context(EventFile(file, chosen, role, reading))
+        if not tuning.scale and chosen == RatingsSettings() and (scale := source.other_scale()):
+            raise GinghamError(
+                f"{source.name}: many of its ratings are not on the default scale, whole stars from 1 to 5. "
+                f"Pass --scale {scale}, which holds them."
+            )
+        files = [source]
+        if items:
+            catalogue = EventFile(items, chosen, choose(settings, f"{name}.{ITEMS}").role, AS_IT_IS)
+            files.insert(0, stack.enter_context(catalogue))
+        held_out = stack.enter_context(EventFile(test, chosen, role, reading)) if test else None
         model = build(name, chosen)
         recorder = Recorder(model)
         if data_dir:
             store = stack.enter_context(Store(saved_folder(data_dir, name)))
             recorder.load(store.records())
-        run = Run(model, out, stack)
-        for source in files:
-            run.learn(source)
+        scores = _scoring(model, len(source.events), evaluate, held_out)
+        run = Run(model, _open_outputs(out, chosen.outputs, stack) if out else {})
+        for each in files:
+            run.learn(each)
         run.close(finish=not data_dir)
-        failed = 2 * run.rejections.total > sum(len(source.events) for source in files)
+        summary = msgspec.to_builtins(model.status()) | scores()
+        failed = 2 * run.rejections.total > sum(len(each.events) for each in files)
         if data_dir and not failed:  # in one write, so that an interrupted replay can simply be run again
             store.write(recorder.changes())
             store.compact()
             save_settings(model, store.folder)
-    summary = msgspec.to_builtins(model.status())
     if out:
         (out / SUMMARY).write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
     print_summary(summary)
@@ -78,22 +95,40 @@ def replay(
         raise GinghamError(f"most events were rejected{', so the model was not saved' if data_dir else ''}.")
 
 
-class Run:
-    """Feeds files to a pipeline, and writes what it publishes."""
+def _scoring(
+    model: Any, events: int, lists: bool, held_out: EventFile | None
+) -> Callable[[], dict[str, Any]]:
+    """Start to follow a recommender, if asked to. The result gives its scores once it has learned."""
+    if not lists and not held_out:
+        return dict
+    from ..pipelines.ratings.evaluation import Evaluation  # a replay of counts need not load it
 
-    def __init__(
-        self, pipeline: Pipeline[Any], out: Path | None = None, stack: ExitStack | None = None
-    ) -> None:
+    evaluation = Evaluation(model, events, lists)
+
+    def scores() -> dict[str, Any]:
+        found: dict[str, Any] = msgspec.to_builtins(evaluation.prequential())
+        if held_out:
+            found["test"] = msgspec.to_builtins(evaluation.held_out(pa.concat_tables(held_out.events)))
+        return found
+
+    return scores
+
+
+def _open_outputs(out: Path, suffixes: Iterable[str], stack: ExitStack) -> dict[str, BinaryIO]:
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        return {suffix: stack.enter_context((out / f"{suffix}.jsonl").open("wb")) for suffix in suffixes}
+    except OSError as error:
+        raise GinghamError(f"cannot write to {out}: {error.strerror}") from None
+
+
+class Run:
+    """Feeds files to a pipeline, and writes what it publishes on each suffix that has a file."""
+
+    def __init__(self, pipeline: Pipeline[Any], files: Mapping[str, BinaryIO] = {}) -> None:
         self.pipeline = pipeline
         self.rejections = Rejections()
-        self._files = {}
-        if out and stack:
-            try:
-                out.mkdir(parents=True, exist_ok=True)
-                for suffix in pipeline.settings.outputs:
-                    self._files[suffix] = stack.enter_context((out / f"{suffix}.jsonl").open("wb"))
-            except OSError as error:
-                raise GinghamError(f"cannot write to {out}: {error.strerror}") from None
+        self._files = files
 
     def learn(self, source: EventFile) -> None:
         for note in source.notes:
@@ -108,7 +143,7 @@ class Run:
     def close(self, finish: bool) -> None:
         if finish:
             self.pipeline.finish()
-        while self.pipeline.refresh():
+        while self._files and self.pipeline.refresh():
             self._write(self.pipeline.take_outputs())
         self._write(self.pipeline.take_outputs())
 
@@ -131,8 +166,15 @@ def _messages(source: EventFile) -> Iterator[Message]:
 
 
 def print_summary(summary: dict[str, Any]) -> None:
-    figures = {key: value for key, value in summary.items() if isinstance(value, int | float | str)}
+    figures = dict(_figures(summary))
     width = max(map(len, figures))
     for key, value in figures.items():
-        shown = f"{value:.4f}" if type(value) is float else f"{value:,}" if type(value) is int else str(value)
-        print(f"{key:<{width}}  {printable(shown)}")
+        print(f"{key:<{width}}  {value:,.4f}" if isinstance(value, float) else f"{key:<{width}}  {value:,}")
+
+
+def _figures(summary: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
+    for key, value in summary.items():
+        if isinstance(value, dict):
+            yield from _figures(value, f"{prefix}{key}.")
+        elif type(value) in (int, float):
+            yield prefix + key, value

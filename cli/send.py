@@ -13,6 +13,7 @@ from ..pipelines.frames import LINE, PROBLEM, Table, to_messages
 from ..schemas.decoding import unmarked
 from ..schemas.errors import GinghamError
 from ..schemas.pipeline import EVENTS
+from ..schemas.ratings import ITEMS
 from ..schemas.settings import Settings
 from .file_options import AS_IT_IS, AS_SET, File, Reading, Target, Tuning, choose
 from .files import EventFile
@@ -46,6 +47,8 @@ def send(
     with EventFile(file, target.settings, target.role, reading) as source:
         for note in source.notes:
             say(f"{source.name}: {note}")
+        if scale := source.other_scale():
+            say(f'{source.name}: the worker needs scale = "{scale}", or many of these will be dead letters.')
         with progress_bar(f"Sending to {sender.topic}", len(source.events)) as show:
             for events in source.events:
                 bad = events.filter(events[PROBLEM].is_valid())
@@ -74,19 +77,19 @@ class Sender:
         self.topic = inputs[0].name
         self.delivered = 0
         chosen = target.settings
-        self._keyed = target.role in chosen.compacted
+        self._keyed = target.role == ITEMS
         self._marked = target.role == EVENTS and any(
             (chosen.fields, chosen.filter, chosen.envelope, chosen.event_id)
         )
         self._failure: KafkaError | None = None
         self._producer = new_producer(
-            settings.kafka, {"delivery.timeout.ms": DELIVERY_TIMEOUT_MS, "enable.gapless.guarantee": True}
+            settings.kafka, {"delivery.timeout.ms": DELIVERY_TIMEOUT_MS, "log_level": 0}
         )
 
     def send(self, events: Table) -> None:
         for message in to_messages(events):
             body = message.value() or b""
-            if self._keyed:  # compaction keeps each key's last message, so each item needs its own
+            if self._keyed:  # so that the topic may be compacted, or have several partitions
                 for event in msgspec.json.decode(unmarked(body)):
                     self._produce(msgspec.json.encode(event), 1, key=event["item"])
             else:  # one partition keeps them in order

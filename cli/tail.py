@@ -72,7 +72,7 @@ def read_topic(
     if not partitions:
         raise GinghamError(f"there is no topic {topic}. `gingham topics` lists those of the pipelines.")
     starts, ends = cluster.starts(partitions), cluster.ends(partitions)
-    with closing(new_consumer(kafka, {"auto.offset.reset": "earliest"})) as consumer:
+    with closing(new_consumer(kafka, {"auto.offset.reset": "earliest", "log_level": 0})) as consumer:
         for partition in partitions:
             start, end = starts[partition], ends[partition]
             if last is None:

@@ -137,7 +137,7 @@ class Cells:
             return np.round((numbers - SERIAL_EPOCH) * 86_400)
         if self._basic_dates:
             return self._dates.apply(texts(pa.array(numbers, from_pandas=True)))
-        return in_seconds(numbers)
+        return np.asarray(in_seconds(numbers))
 
 
 def texts(column: Column) -> Column:

@@ -43,15 +43,23 @@ def guess_columns(
     fields = [name for name in event.__struct_fields__ if name != "event_id"]
     found |= {name: name for name in fields if name in headers and name not in {*given, *given.values()}}
     for name in fields:
-        free = {simplified(header): header for header in reversed(headers) if header not in found.values()}
-        for usual in USUAL.get(name, name).split():
-            for spelling in (f"{usual}id", usual) if name in IDS else (usual,):
-                if name not in found and spelling in free:
-                    found[name] = free[spelling]
+        if name not in found and (header := _usual(name, [h for h in headers if h not in found.values()])):
+            found[name] = header
     timely = [header for header in headers if TIME_ENDING.search(header) and header not in found.values()]
     if "time" not in found and len(timely) == 1:
         found["time"] = timely[0]
     return found
+
+
+def _usual(name: str, headers: Sequence[str]) -> str | None:
+    words = USUAL.get(name, name).split()
+    spellings = [spelling for word in words for spelling in ((f"{word}id", word) if name in IDS else (word,))]
+    whole = {simplified(header): header for header in reversed(headers)}
+    # The end of a path, such as `properties.product_id`, will do for what an event cannot be without.
+    ends = {simplified(h.rpartition(".")[2]): h for h in reversed(headers) if name in (*IDS, "rating")}
+    return next(
+        (names[spelling] for names in (whole, ends) for spelling in spellings if spelling in names), None
+    )
 
 
 def needed_fields(event: type[Event]) -> list[str]:
