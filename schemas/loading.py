@@ -26,6 +26,7 @@ SHORT_NAMES = {
     "NAMESPACE": ("kafka", "namespace"),
     "HTTP": ("http", "address"),
 }
+SECRETS = ("password", "token")  # text, even if they look like a table or a list
 
 Table = dict[str, Any]
 
@@ -96,7 +97,7 @@ def _apply_environment(tree: Table, environment: Mapping[str, str]) -> None:
             continue
         name = _variable(variable.removeprefix(PREFIX))
         if name in paths:
-            _assign(tree, paths[name], _parse(text))
+            _assign(tree, paths[name], text if paths[name][-1] in SECRETS else _parse(text))
         # Only near misses: Kubernetes sets GINGHAM_PORT and the like for a service named gingham.
         elif near := difflib.get_close_matches(name, paths, 1, cutoff=0.8):
             raise ValueError(f"unknown variable {variable}. Did you mean {PREFIX}{near[0]}?")

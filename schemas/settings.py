@@ -1,5 +1,6 @@
 """The settings file's tables."""
 
+import os
 import re
 import socket
 from typing import Annotated, Literal
@@ -34,6 +35,9 @@ class KafkaSettings(Section, frozen=True, kw_only=True):
             raise ValueError("set both username and password, or neither")
         if (self.certificate_file is None) != (self.key_file is None):
             raise ValueError("set both certificate_file and key_file, or neither")
+        for file in (self.ca_file, self.certificate_file, self.key_file):
+            if file and not os.access(file, os.R_OK):
+                raise ValueError(f"cannot read {file}")
 
     def __repr__(self) -> str:
         return f"KafkaSettings(broker={self.broker!r}, namespace={self.namespace!r})"

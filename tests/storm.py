@@ -1,0 +1,207 @@
+"""The fault suite: streams events through workers while faults strike, and compares with an undisturbed run.
+
+python tests/storm.py --faults 200 --seed 1
+"""
+
+import argparse
+import json
+import os
+import random
+import shutil
+import signal
+import tempfile
+import threading
+import time
+from collections import Counter
+from pathlib import Path
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import psutil
+import streams
+from confluent_kafka import KafkaException
+from faulty import STEPS
+from rig import COUNTS, RATINGS, Rig, eventually
+
+from gingham.agents.clients import new_producer
+from gingham.cli.broker import LocalKafka
+from gingham.state.records import snapshot
+
+# `spread` has four input partitions, so its order is not fixed, but each event must still count once.
+TABLES = RATINGS + COUNTS + '[pipelines.spread]\nkind = "ratings"\n'
+SESSION = 2
+EVENTS_IN_BURST = 60  # for each pipeline, ten times a second
+DISKS = ["kept", "deleted", "corrupted", "stale"]
+CLAIM_STEPS = {"Writer.__init__", "Writer.claim", "Replica.follow", "Recorder.load"}
+# Idle ticks and list refreshes depend on timing. These attributes record them, and may differ.
+TIMING = (b"\0", b"frontier.")
+
+
+class Storm:
+    def __init__(self, folder, seed):
+        self.random = random.Random(seed)
+        self.kafka = LocalKafka(folder, port=0)
+        self.kafka.start()
+        self.rig = Rig(self.kafka.address, "storm", folder, TABLES, f"session_timeout = {SESSION}")
+        for name, partitions in [("ratings", 1), ("counts", 1), ("spread", 4)]:
+            self.rig.create(name, partitions)
+        self.sent = 0
+        self._calm = threading.Event()
+        self._feeder = threading.Thread(target=self._feed, args=[seed], daemon=True)
+
+    def __enter__(self):
+        self.worker = self.rig.start().ready()
+        self._feeder.start()
+        return self
+
+    def __exit__(self, *failure):
+        self._calm.set()
+        self.rig.__exit__(*failure)
+        self.kafka.stop()
+
+    def strike_at_random(self):
+        step, when = self.random.choice(list(STEPS)), self.random.choice(["before", "after"])
+        disk = self.random.choice(DISKS)
+        fault, *arguments = self.random.choice(
+            [
+                *[(self.kill_at, when, step, disk)] * 4,
+                *[(self.kill, disk)] * 2,
+                *[(self.pause_at, when, step)] * 2,
+                (self.raise_at, when, step),
+                (self.join_and_leave,),
+                (self.kill_broker,),
+            ]
+        )
+        print(f"{fault.__name__} {' '.join(arguments)}", flush=True)
+        fault(*arguments)
+
+    def kill(self, disk):
+        time.sleep(self.random.random())
+        self.worker.kill()
+        self._restart(disk)
+
+    def kill_at(self, when, step, disk):
+        self._plant("KILL", when, step)
+        assert self.worker.ended() == -signal.SIGKILL, self.worker.log
+        self._restart(disk)
+
+    def raise_at(self, when, step):
+        self._plant("RAISE", when, step)
+        self._await_progress()
+
+    def pause_at(self, when, step):
+        """The owner sleeps through its session, another takes over, and then it wakes."""
+        self._plant("STOP", when, step)
+        sleeper, other = self.worker, self.rig.start("b")
+        eventually(lambda: all(self.rig.owner(name) is other for name in self.rig.settings.pipelines))
+        self._await_progress()
+        sleeper.process.send_signal(signal.SIGCONT)
+        sleeper.ready()
+        self._await_progress()
+        other.stop()
+
+    def join_and_leave(self):
+        """Four workers for three pipelines."""
+        joiners = [self.rig.start(disk) for disk in "bcd"]
+        for joiner in joiners:
+            joiner.ready()
+        self._await_progress()
+        for joiner in joiners:
+            joiner.stop(self.random.choice([signal.SIGTERM, signal.SIGINT]))
+
+    def kill_broker(self):
+        self._await_progress()
+        (java,) = psutil.Process(self.kafka.process.pid).children()
+        java.kill()
+        self.kafka.stop()
+        time.sleep(3 * self.random.random())
+        self.kafka.start()
+        self._await_progress()
+
+    def check(self):
+        """Assert that no event was lost or doubled, and that state is as an undisturbed run leaves it."""
+        self._calm.set()
+        self._feeder.join()
+        for name, suffixes in [("ratings", ["predictions"]), ("counts", ["clusters", "memberships"])]:
+            assert self.rig.drain(name)["events"] == self.sent
+            pipeline, outputs = streams.undisturbed(self.rig.settings, name, list(self.rig.messages(name)))
+            for suffix in [*suffixes, "change-points", "dead-letters"]:
+                assert self.rig.read(f"{name}.{suffix}") == outputs[suffix], f"{name}.{suffix} differs"
+            found, expected = self.rig.state(name), dict(snapshot(pipeline))
+            differing = {key for key in found | expected if found.get(key) != expected.get(key)}
+            assert not {key.partition(b"\0")[0] for key in differing if not key.startswith(TIMING)}
+        assert self.rig.drain("spread")["events"] == self.sent
+        sent, predicted = (
+            Counter(
+                (event["user"], event["item"], event["rating"])
+                for event in self.rig.read(topic)
+                if "user" in event
+            )
+            for topic in ("spread", "spread.predictions")
+        )
+        assert predicted == sent
+
+    def _feed(self, seed):
+        producer = new_producer(self.rig.settings.kafka, {"log_level": 0})
+        while not self._calm.wait(0.1):
+            ratings = streams.ratings(EVENTS_IN_BURST, seed, self.sent)
+            counts = streams.counts(EVENTS_IN_BURST, seed, self.sent, per_day=1000)
+            for name, events in [("ratings", ratings), ("spread", ratings), ("counts", counts)]:
+                for event in [*events, {"bad": self.sent}]:
+                    producer.produce(self.rig.topic(name), json.dumps(event), event.get("item"))
+            producer.poll(0)
+            self.sent += EVENTS_IN_BURST
+        producer.flush()
+
+    def _plant(self, kind, when, step):
+        self.worker.stop()
+        self._remember_disk()
+        nth = self.random.randint(1, 3 if step in CLAIM_STEPS else 30)
+        self.worker = self.rig.start(fault=f"{kind}:{when}:{step}:{nth}")
+        eventually(lambda: "struck" in self.worker.log)
+
+    def _remember_disk(self):
+        old = self.rig.folder / "old"
+        if not old.exists() or self.random.random() < 0.3:
+            shutil.rmtree(old, ignore_errors=True)
+            shutil.copytree(self.worker.data_dir, old)
+
+    def _restart(self, disk):
+        folder = self.worker.data_dir
+        if disk in ("deleted", "stale"):
+            shutil.rmtree(folder)
+        if disk == "stale" and (self.rig.folder / "old").exists():
+            shutil.copytree(self.rig.folder / "old", folder)
+        if disk == "corrupted":
+            files = sorted(file for file in folder.rglob("rocksdb/*") if file.stat().st_size)
+            for path in self.random.sample(files, len(files) // 3):
+                with path.open("r+b") as file:
+                    file.seek(self.random.randrange(path.stat().st_size))
+                    file.write(self.random.randbytes(16))
+        self.worker = self.rig.start().ready()
+
+    def _await_progress(self):
+        sent = self.sent
+        for name in self.rig.settings.pipelines:
+            eventually(lambda name=name: self._committed(name) >= sent)
+
+    def _committed(self, name):
+        assert self.worker.process.poll() is None, self.worker.log
+        try:
+            position = self.rig.position(name)
+        except KafkaException:
+            return -1
+        return position.events if position else -1
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--faults", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder, Storm(Path(folder), options.seed) as storm:
+        for number in range(1, options.faults + 1):
+            print(time.strftime("%X"), number, end=" ")
+            storm.strike_at_random()
+        storm.check()
+    print(f"{options.faults} faults, {3 * storm.sent:,} events: none lost, none doubled, and the same state.")
