@@ -8,7 +8,7 @@ is learned first, whatever their partitions. Rounds are short when live, and lon
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import groupby, pairwise
+from itertools import compress, count, groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -111,17 +111,16 @@ class Intake:
         if (first := self._consumer.poll(timeout)) is None:
             return
         pulled = [first, *self._consumer.consume(MESSAGES_IN_PULL, 0)]
-        for error, sound in groupby(pulled, Message.error):
-            if error:
-                for notice in sound:
-                    self._notice(error, notice)
-                continue
-            for topic, of_topic in groupby(sound, Message.topic):
+        notices = compress(count(), map(Message.error, pulled))
+        for last, stop in pairwise([-1, *notices, len(pulled)]):
+            for topic, of_topic in groupby(pulled[last + 1 : stop], Message.topic):
                 for n, messages in groupby(of_topic, Message.partition):
                     self._lanes[topic, n].add(list(messages))  # type: ignore[index]
+            if stop < len(pulled):
+                self._notice(pulled[stop])
 
-    def _notice(self, error: KafkaError, notice: Any) -> None:
-        topic, n = notice.topic(), notice.partition()
+    def _notice(self, notice: Any) -> None:
+        error, topic, n = notice.error(), notice.topic(), notice.partition()
         if error.code() == KafkaError._PARTITION_EOF:
             self._lanes[topic, n].fetched = max(self._lanes[topic, n].fetched, notice.offset())
             return

@@ -103,6 +103,9 @@ class Rig:
             worker.kill()
         for worker in self.workers[-6:] if failure else []:
             print(f"--- {worker.data_dir.name}\n{worker.log[-3000:]}")
+        # Workers recover from their own bugs too, which would otherwise pass unseen.
+        for worker in [] if failure else self.workers:
+            assert 'agents/shard.py", line' not in worker.log or "planted" in worker.log, worker.log
 
     def configure(self, tables):
         self.config.write_text(self._head + tables)

@@ -79,6 +79,15 @@ def test_aborted_and_open_transactions_are_not_read_and_stall_nothing(rig):
         assert eventually(lambda: one_round(intake)) == [3]
 
 
+def test_messages_that_follow_the_end_of_another_partition_are_read(rig):
+    rig.create("ratings")
+    with opened(rig) as intake:
+        time.sleep(0.5)  # every empty partition has reported its end, unheard so far
+        rig.produce("ratings", [1, 2])
+        time.sleep(0.3)
+        assert one_round(intake) == [1, 2]
+
+
 def test_an_added_partition_is_read_from_its_start(rig):
     rig.produce("ratings", [1])
     topic = rig.topic("ratings")
