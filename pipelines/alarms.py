@@ -16,7 +16,7 @@ from ..schemas.times import format_time
 
 KEPT = 1000  # change points
 TOGETHER = 3  # signals that begin to move within this many steps make one event
-JOINING = 3.5  # standard errors by which a signal must have moved to be named in another's event
+JOINING = 2.5  # standard errors by which a signal must have moved to be named in another's event
 TIMES_KEPT = 2 * HORIZON
 
 
@@ -25,9 +25,10 @@ class Signal:
     """A series to watch. Give it to the detector on a scale where its noise is even, such as a logarithm."""
 
     name: str
-    label: str  # as the subject of a sentence
+    label: str  # as the subject of a sentence; for a vector, with {} for the part that moved most
     shown: Callable[[Floats], ArrayLike] = np.asarray  # from the detector's scale back to people's
     smallest: float = 0.0  # the least movement that matters, on the detector's scale
+    visible: float = 0.0  # and on people's, in the part that moved most
 
 
 @dataclass
@@ -51,8 +52,11 @@ class Finding:
         return "up" if self.after > self.before else "down"
 
     def __str__(self) -> str:
-        verb = {"up": "rose", "down": "fell", "shift": "moved"}[self.direction]
-        return f"{self.label} {verb} from {_text(self.before)} to {_text(self.after)}"
+        label, before, after = self.label, np.ravel(self.before), np.ravel(self.after)
+        part = np.abs(after - before).argmax()
+        label = label.format(part) if len(before) > 1 else label
+        verb = "rose" if after[part] > before[part] else "fell"
+        return f"{label} {verb} from {in_words(before[part])} to {in_words(after[part])}"
 
 
 class Explanation(NamedTuple):
@@ -82,6 +86,7 @@ class Alarms(Stateful):
         """`periods` are the seasons to consider, in steps: see `calendar_periods`."""
         self._pipeline = pipeline
         self._signals = {signal.name: signal for signal in signals}
+        self._sensitivity = sensitivity
         self._mute = frozenset(mute)
         self.detectors = Detectors()
         for signal in signals:
@@ -89,6 +94,7 @@ class Alarms(Stateful):
         self.steps = 0
         self.raised = 0
         self.times = Rows("f8", page=32)  # a ring: when each recent step began
+        self.excused: list[tuple[int, list[str]]] = []
         self.history: Shelf[int, bytes] = Shelf()
         self.lately: list[
             tuple[int, str, list[str]]
@@ -139,6 +145,11 @@ class Alarms(Stateful):
             if name in values or self.detectors[name].seen:
                 self.detectors[name].skip(count, values.get(name, np.nan))
 
+    def excuse(self, *signals: str) -> None:
+        """The coming step will move these for a reason of the caller's own. Each is written as a mute is."""
+        self.excused = [excuse for excuse in self.excused if excuse[0] > self.steps - TIMES_KEPT]
+        self.excused.append((self.steps, list(signals)))
+
     def recent(self, n: int = KEPT) -> list[ChangePoint]:
         """The last `n` events, newest first."""
         numbers = range(self.raised - 1, self.raised - 1 - min(n, len(self.history)), -1)
@@ -158,7 +169,12 @@ class Alarms(Stateful):
         return Finding(name, kind, ago, length, probability, levels[0], levels[1], signal.label)
 
     def _wanted(self, finding: Finding) -> bool:
-        return self._mute.isdisjoint((finding.signal, f"{finding.signal}:{finding.direction}"))
+        visible = self._signals[finding.signal].visible if finding.signal in self._signals else 0.0
+        if np.abs(np.subtract(finding.after, finding.before)).max() * self._sensitivity < visible:
+            return False
+        step = self.steps - 1 - finding.ago
+        excused = [signal for at, signals in self.excused if abs(step - at) <= TOGETHER for signal in signals]
+        return {finding.signal, f"{finding.signal}:{finding.direction}"}.isdisjoint([*self._mute, *excused])
 
     def _told(self, finding: Finding) -> bool:
         """Whether an event has covered this already. A finding that names its drivers is news of its own."""
@@ -221,7 +237,5 @@ def _level(shown: ArrayLike) -> Level:
     return numbers[0] if len(numbers) == 1 else numbers
 
 
-def _text(level: Level) -> str:
-    if isinstance(level, list):
-        return "(" + ", ".join(f"{number:.2f}" for number in level) + ")"
+def in_words(level: float) -> str:
     return f"{level:,.0f}" if abs(level) >= 100 else f"{level:.3g}"

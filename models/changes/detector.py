@@ -113,6 +113,16 @@ class ChangeDetector(Stateful):
             self._warm_up()
         return alarm
 
+    def forecast(self) -> tuple[Floats, Floats]:
+        """The next point, and its standard deviation. While warming up, the last point and no spread."""
+        if not self.ready:
+            last = (
+                np.nan_to_num(self.season.points(self.seen - 1, self.seen)[0]) if self.seen else np.zeros(0)
+            )
+            return last, np.zeros_like(last)
+        level, variance = self.runs.forecast()
+        return level + self.season.expected(self.seen), np.sqrt(variance * self.noise.covariance.diagonal())
+
     def skip(self, count: int, x: ArrayLike) -> None:
         """Pass over `count` points that all equal `x`, at once and without judging them."""
         self.season.record(self._point(x), count)

@@ -50,6 +50,12 @@ class Runs(Stateful):
             self.runs, self.levels, self.slopes, likeliest, index, point, whitener, inflation, tempering
         )
 
+    def forecast(self) -> tuple[Floats, float]:
+        """The likeliest run's next point, and its variance in units of the noise."""
+        k = self.runs["weight"].argmax()
+        run = self.runs[k]
+        return self.levels[k] + self.slopes[k], (run["level_variance"] + 1) * run["scale"] / run["shape"]
+
     def begun(self, earliest: int, latest: int) -> tuple[float, int]:
         """The probability that the current run began in this span, and its likeliest start there."""
         return _begun(self.runs, earliest, latest)

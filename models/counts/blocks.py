@@ -1,0 +1,201 @@
+"""What both latent block models share: a fit, its bound, and the search for Q and L by ICL."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.special import xlogy
+
+from ..arrays import Floats, Integers
+from ..compiled import kernel
+
+Shape = tuple[int, int]  # Q and L
+Wanted = tuple[int | None, int | None]  # None leaves the number to ICL
+
+MOST_CLUSTERS = 24  # that ICL may choose on an axis
+FIRST_GUESS = (4, 4)
+SEARCH_ITERATIONS = 12
+TRACE = 1e-9  # keeps an empty cluster's logarithms finite
+
+
+@dataclass
+class Fit:
+    rows: Floats  # τ
+    columns: Floats  # η
+    events: Floats  # S, of each block
+    exposure: Floats  # D: what S would be at an intensity of 1
+    intensity: Floats
+    likelihood: float  # the expected log-likelihood of the counts, given the labels
+    pi: float = 0.0
+
+    @property
+    def shape(self) -> Shape:
+        return self.rows.shape[1], self.columns.shape[1]
+
+    @property
+    def complete(self) -> float:
+        """The expected log-likelihood of counts and labels together."""
+        return self.likelihood + _labelling(self.rows.sum(axis=0)) + _labelling(self.columns.sum(axis=0))
+
+    @property
+    def bound(self) -> float:
+        """F, the variational lower bound, without the terms that no parameter touches."""
+        return self.complete - float(sum(xlogy(side, side).sum() for side in (self.rows, self.columns)))
+
+    def reordered(self, rows: Integers, columns: Integers) -> "Fit":
+        blocks = np.ix_(rows, columns)
+        return replace(
+            self,
+            rows=self.rows.take(rows, axis=1),
+            columns=self.columns.take(columns, axis=1),
+            events=self.events[blocks],
+            exposure=self.exposure[blocks],
+            intensity=self.intensity[blocks],
+        )
+
+
+class BlockModel(ABC):
+    """A way of explaining one matrix by blocks."""
+
+    def __init__(self, counts: Any) -> None:
+        self.counts = counts
+
+    @abstractmethod
+    def start(self, shape: Shape, random: np.random.Generator) -> tuple[Floats, Floats]:
+        """A first τ and η, from nothing."""
+
+    @abstractmethod
+    def fit(self, rows: Floats, columns: Floats, iterations: int = 20) -> Fit:
+        """Variational EM from this τ and η."""
+
+    @abstractmethod
+    def parameters(self, shape: Shape) -> int:
+        """How many are free, beside α and β."""
+
+    def worth(self, fit: Fit) -> float:
+        """The log-likelihood that a cluster must add, beyond ICL's penalty, to be of any use."""
+        return 0.0
+
+    def advantage(self, fit: Fit, over: Fit) -> float:
+        """How much better one fit is than another: by the bound if they are of a size, or else by ICL."""
+        if fit.shape == over.shape:
+            return fit.bound - over.bound
+        worth = max(self.worth(fit), self.worth(over))
+        return (
+            fit.complete - over.complete - self._penalty(fit.shape, worth) + self._penalty(over.shape, worth)
+        )
+
+    def search(self, around: Shape, wanted: Wanted, random: np.random.Generator) -> Fit:
+        """Fit more clusters than are likely to be there, and merge the spare ones.
+
+        This finds better optima than a start at the right size, and finds that size on the way.
+        """
+        rows, columns = (
+            max(given or 1, min(size, _roomier(given) if given else min(_roomier(now), MOST_CLUSTERS)))
+            for now, given, size in zip(around, wanted, self.counts.shape, strict=True)
+        )
+        return self.simplify(self.fit(*self.start((rows, columns), random), SEARCH_ITERATIONS), wanted)
+
+    def discover(self, wanted: Wanted, random: np.random.Generator, rounds: int = 3) -> Fit:
+        """The best of a few searches, each about the size that the best so far has."""
+        best = self.search(FIRST_GUESS, wanted, random)
+        for _ in range(rounds - 1):
+            fit = self.search(best.shape, wanted, random)
+            if self.advantage(fit, best) > 0:
+                best = fit
+        return best.reordered(*(np.argsort(-side.sum(axis=0)) for side in (best.rows, best.columns)))
+
+    def simplify(self, fit: Fit, wanted: Wanted) -> Fit:
+        """Merge clusters down to the wanted number, or for as long as ICL rises."""
+        while True:
+            rows, columns = self._merges(fit, wanted)
+            if (rows.shape[1], columns.shape[1]) == fit.shape:
+                return fit
+            fit = self.fit(fit.rows @ rows, fit.columns @ columns, SEARCH_ITERATIONS)
+
+    def _penalty(self, shape: Shape, worth: float) -> float:
+        rows, columns = map(math.log, self.counts.shape)
+        icl = (shape[0] - 1) * rows + (shape[1] - 1) * columns + self.parameters(shape) * (rows + columns)
+        return icl / 2 + worth * sum(shape)
+
+    def _merges(self, fit: Fit, wanted: Wanted) -> list[Floats]:
+        """For each axis, the matrix that adds old clusters into new ones. Block sums alone decide it."""
+        maps = [np.eye(size) for size in fit.shape]
+        sizes = fit.rows.sum(axis=0), fit.columns.sum(axis=0)
+        worth = self.worth(fit)
+        while True:
+            events, exposure = (maps[0].T @ sums @ maps[1] for sums in (fit.events, fit.exposure))
+            shape = events.shape
+            options = []
+            for axis, given in enumerate(wanted):
+                if shape[axis] > (given or 1):
+                    sums = (events, exposure) if axis == 0 else (events.T, exposure.T)
+                    gain, kept, gone = _best_merge(*sums, sizes[axis] @ maps[axis])
+                    smaller = shape[0] - 1 + axis, shape[1] - axis
+                    gain += self._penalty(shape, worth) - self._penalty(smaller, worth)
+                    if given or gain > 0:
+                        options.append((gain, axis, kept, gone))
+            if not options:
+                return maps
+            _, axis, kept, gone = max(options)
+            maps[axis][:, kept] += maps[axis][:, gone]
+            maps[axis] = np.delete(maps[axis], gone, axis=1)
+
+
+def _roomier(clusters: int) -> int:
+    return clusters + max(2, clusters // 2)
+
+
+def _labelling(sizes: Floats) -> float:
+    return float(xlogy(sizes, sizes / sizes.sum()).sum())
+
+
+def _best_merge(events: Floats, exposure: Floats, sizes: Floats) -> tuple[float, int, int]:
+    def score(events: Floats, exposure: Floats, sizes: Floats) -> Floats:
+        total: Floats = xlogy(events, (events + TRACE) / (exposure + TRACE)).sum(axis=-1) + xlogy(
+            sizes, sizes
+        )
+        return total
+
+    kept, gone = np.triu_indices(len(sizes), 1)
+    apart = score(events, exposure, sizes)
+    together = score(*(sums[kept] + sums[gone] for sums in (events, exposure, sizes)))
+    gains = together - apart[kept] - apart[gone]
+    best = np.argmax(gains)
+    return float(gains[best]), int(kept[best]), int(gone[best])
+
+
+def proportions(memberships: Floats, prior: float = TRACE) -> Floats:
+    sizes: Floats = memberships.sum(axis=0) + prior
+    return sizes / float(sizes.sum())
+
+
+def matched(likeness: Floats) -> Integers:
+    """The order of new clusters (columns) that lets most keep the number of an old one (rows).
+
+    Numbers have no holes: when a cluster has gone, the one with the highest number takes its place.
+    """
+    old, new = linear_sum_assignment(likeness, maximize=True)
+    count = likeness.shape[1]
+    order = np.full(count, -1)
+    order[old[old < count]] = new[old < count]
+    order[order < 0] = np.setdiff1d(np.arange(count), order)
+    return order
+
+
+@kernel
+def softmax(scores: Floats) -> Floats:
+    """Turn each row of log-probabilities into probabilities, in place."""
+    for row in scores:
+        top, total = row[0], 0.0
+        for score in row:
+            top = max(top, score)
+        for k in range(len(row)):
+            row[k] = np.exp(row[k] - top) if row[k] > top - 40 else 0.0
+            total += row[k]
+        for k in range(len(row)):
+            row[k] /= total
+    return scores

@@ -1,0 +1,114 @@
+"""Events whose time is far from the clock. Later events either bear them out or condemn them."""
+
+import math
+from statistics import median_low
+
+import msgspec
+import numpy as np
+
+from ...models.stateful import Shelf, Stateful
+from ...schemas.events import DeadLetter
+from ...schemas.times import format_time
+from .clock import CROWD, FIRST_WITNESSES, GRACE, WITNESSES, Clock
+
+ALONE = 30.0  # seconds that a stream's only event waits, if it is not from the future, before it is believed
+CLOCK_ERROR = 86_400.0  # by which a believable event may be ahead of its message's timestamp
+SPACING = 10  # times the usual gap between events, within which they bear each other out
+
+
+class HeldEvent(msgspec.Struct, array_like=True):
+    row: str
+    column: str
+    count: float
+    time: float
+    letter: DeadLetter  # in case it comes to that
+
+
+class Held(Stateful):
+    def __init__(self, seconds: float, window: int) -> None:
+        self._reach = seconds * window
+        self._window = window
+        self.events: Shelf[int, tuple[float, bytes]] = Shelf()  # by arrival: its time, and a `HeldEvent`
+        self.count = 0  # of all that were ever held
+        self.doubted = (0, 0.0)  # those before this one were here at this moment of waiting
+        self.leap = 0.0  # the last that the clock made
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+    def add(self, event: HeldEvent) -> None:
+        self.events[self.count] = event.time, msgspec.msgpack.encode(event)
+        self.count += 1
+
+    def settle(self, clock: Clock, quiet: bool, final: bool) -> tuple[list[HeldEvent], list[DeadLetter]]:
+        """Move the clock if the latest events agree that it should. Return those to learn and to reject.
+
+        Args:
+            quiet: Nothing has come for a while, so few witnesses must do.
+            final: Nothing ever will.
+        """
+        if not self.events:
+            return [], []
+        state = clock.state
+        streak = [n for n in self.events if n >= self.count - state["far"]]
+        enough = len(streak) >= (WITNESSES if clock.started else FIRST_WITNESSES)
+        if quiet or state["far"] >= CROWD or (enough and clock.waited >= state["far_since"] + GRACE):
+            times = sorted(time for n in streak if not math.isnan(time := self.events[n][0]))
+            if not clock.started:
+                self._start(clock, times, final)
+            if clock.started:
+                self._leap(clock, times, 2 if quiet else WITNESSES, final)
+        if not clock.started:
+            return [], []
+
+        limit = clock.reached + self._window
+        near = [n for n, (time, _) in self.events.items() if math.isnan(time) or clock.number(time) <= limit]
+        taken = [self._take(n) for n in near]
+        if near:  # those that came before an event that was believed are no longer the latest word
+            state["far"] = min(state["far"], self.count - 1 - near[-1])
+        letters = [self._condemn(self._take(n), clock) for n in self._expired(clock, final)]
+        return taken, letters
+
+    def _start(self, clock: Clock, times: list[float], final: bool) -> None:
+        """Start at the earliest time that has a fair share of the others close behind it."""
+        state = clock.state
+        gaps = np.diff(times).tolist()
+        reach = max(self._reach, SPACING * len(times) * median_low(gaps) if len(gaps) > 1 else 0)
+        company = np.searchsorted(times, np.add(times, reach), side="right") - np.arange(len(times))
+        sound = np.flatnonzero(company >= max(2, len(times) // 4))
+        if len(sound) or not times:
+            clock.move(times[sound[0]] if times else 0.0)
+        elif final or len(times) >= FIRST_WITNESSES:
+            clock.move(median_low(times))
+        elif clock.waited >= state["heard"] + ALONE and not times[-1] > state["sent"] + CLOCK_ERROR:
+            clock.move(times[-1])
+
+    def _leap(self, clock: Clock, times: list[float], witnesses: int, final: bool) -> None:
+        for place, time in enumerate(times):
+            leap = time - float(clock.state["latest"])
+            usual = final and leap <= SPACING * self.leap
+            if len(times) - place < witnesses and not usual:
+                break
+            if leap > self._reach:
+                self.leap = leap
+            if leap > 0:
+                clock.move(time)
+
+    def _expired(self, clock: Clock, final: bool) -> list[int]:
+        """Those that the stream went on without, once they have had their grace."""
+        before, since = self.doubted
+        if not final and clock.waited < since + GRACE:
+            return []
+        contradicted = self.count - int(clock.state["far"])
+        self.doubted = contradicted, clock.waited
+        return [n for n in self.events if final or n < before]
+
+    def _take(self, number: int) -> HeldEvent:
+        return msgspec.msgpack.decode(self.events.pop(number)[1], type=HeldEvent)
+
+    def _condemn(self, event: HeldEvent, clock: Clock) -> DeadLetter:
+        event.letter.reason = (
+            f"its time, {format_time(event.time)}, is far in the future: the stream is at "
+            f"{format_time(clock.state['latest'])} and did not follow it. Check the producer's clock."
+        )
+        return event.letter
