@@ -193,6 +193,8 @@ class Alarms(Stateful):
             start = detector.seen - 1 - lead.ago
             if start <= 0 or any(name == finding.signal for finding in group):
                 continue
+            if lead.kind == "spike" and detector.jumped is not None:  # this one has not come back
+                continue
             before, after, deviations = detector.movement(start, start + lead.length)
             if deviations > JOINING and detector.matters(start, start + lead.length):
                 joining.append(self._finding(name, lead.kind, lead.ago, lead.length, 0.0, before, after))

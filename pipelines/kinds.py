@@ -1,5 +1,6 @@
 from typing import Any
 
+from ..schemas.counts import CountsSettings
 from ..schemas.pipeline import PipelineSettings
 from ..schemas.ratings import RatingsSettings
 from .base import Pipeline
@@ -14,4 +15,5 @@ def build(name: str, settings: PipelineSettings) -> Pipeline[Any]:
         return RatingsPipeline(name, settings)
     from .counts.pipeline import CountsPipeline
 
+    assert isinstance(settings, CountsSettings)
     return CountsPipeline(name, settings)

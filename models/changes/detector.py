@@ -73,8 +73,16 @@ class ChangeDetector(Stateful):
         self._sensitivity = sensitivity
         self._hazard = min(HAZARD * sensitivity**3, 0.2)
         self._smallest = smallest / sensitivity
-        self._periods = None if periods is None else tuple(periods)
-        self.season = Season(self._periods)
+        self.season = Season(None if periods is None else tuple(periods))
+        self.forget()
+
+    def restored(self) -> None:
+        if self.season.outdated:
+            self.forget()
+
+    def forget(self) -> None:
+        """Start again, as when the series has a new meaning or a new size."""
+        self.season.reset()
         self.noise = Noise()
         self.runs = Runs()
         self.changed = 0  # where the current run began
@@ -127,10 +135,6 @@ class ChangeDetector(Stateful):
         """Pass over `count` points that all equal `x`, at once and without judging them."""
         self.season.record(self._point(x), count)
         self.jumped = None
-
-    def forget(self) -> None:
-        """The series has a new meaning from here on, and perhaps a new size."""
-        vars(self).update(vars(ChangeDetector(self._sensitivity, self._periods)), _smallest=self._smallest)
 
     def movement(self, start: int, stop: int) -> Movement:
         """Compare the points from `start` up to `stop` with those just before."""

@@ -30,14 +30,23 @@ class Season(Stateful):
 
     def __init__(self, periods: tuple[int, ...] | None) -> None:
         """With `periods` of None, the candidates come from the series' autocorrelation."""
-        self._searching = periods is None
+        self._periods = periods
         self._kept = SEARCHED if periods is None else max(LEAST_KEPT, LONG_CYCLES * max(periods, default=0))
-        self.candidates = sorted(periods or ())
+        self.profiles: Shelf[int, Floats] = Shelf()  # by period: only the one in use
+        self.reset()
+
+    def reset(self) -> None:
+        self.candidates = sorted(self._periods or ())
         self.seen = 0
         self.reviewed = 0
         self.period = 0
         self.past = Rows("f8")  # a ring; NaN where a point was missing
-        self.profiles: Shelf[int, Floats] = Shelf()  # by period: only the one in use
+        self.profiles.clear()
+
+    @property
+    def outdated(self) -> bool:
+        """Whether this was stored with other periods than it is now to consider."""
+        return self._periods is not None and self.candidates != sorted(self._periods)
 
     def record(self, point: Floats, times: int = 1) -> None:
         if not self.seen:
@@ -80,14 +89,14 @@ class Season(Stateful):
 
     def review(self) -> bool:
         """Renew the choice and the profile if that is due, and say whether the period changed."""
-        if self._searching:
+        if self._periods is None:
             due = self.reviewed + min(max(SHORTEST, self.reviewed // 12), SEARCHED // 24)
         else:
             due = self.reviewed + self.candidates[0] if self.candidates else self.seen + 1
         if self.seen < due:
             return False
         self.reviewed = self.seen
-        if self._searching:
+        if self._periods is None:
             self.candidates = _likely_periods(self.points(self.seen - len(self.past), self.seen))
         before, self.period = self.period, self._choose(self.period)
         self.profiles.clear()

@@ -79,6 +79,11 @@ class BlockModel(ABC):
         """The log-likelihood that a cluster must add, beyond ICL's penalty, to be of any use."""
         return 0.0
 
+    def obeys(self, shape: Shape, wanted: Wanted) -> bool:
+        """Whether there are as many clusters as wanted, or as there are members to fill them."""
+        sides = zip(shape, wanted, self.counts.shape, strict=True)
+        return all(not given or min(given, members) <= size <= given for size, given, members in sides)
+
     def advantage(self, fit: Fit, over: Fit) -> float:
         """How much better one fit is than another: by the bound if they are of a size, or else by ICL."""
         if fit.shape == over.shape:

@@ -55,7 +55,8 @@ class Cells(NamedTuple):
 
     @property
     def columns(self) -> NDArray[np.int64]:
-        return self.keys & COLUMN_MASK
+        columns: NDArray[np.int64] = self.keys & COLUMN_MASK
+        return columns
 
     def matrix(self) -> Matrix:
         """Of cells that have been summed."""

@@ -1,6 +1,6 @@
 """The degree-corrected Poisson block model, in which each row and column has its own volume.
 
-For a matrix Y with margins r and c and total W, the lift g of a block is its sum over what its margins predict:
+For a matrix Y with margins r and c and total W, a block's lift g is its sum over what its margins predict:
 
     S = τ′Yη    D = (r′τ)′(c′η)/W    g = S/D
     τ_iq ∝ α_q exp Σ_l [(Yη)_il ln g_ql − rᵢ g_ql (c′η)_l/W],  and η likewise

@@ -45,7 +45,7 @@ class Forecaster(Stateful):
         self.steps = 0
         self.forecast = np.zeros(0)
 
-    def learn(self, point: Floats, random: np.random.Generator) -> Floats:
+    def learn(self, point: Floats, random: np.random.Generator) -> None:
         """Take the next point, and forecast the one after. A point of another size starts a new series."""
         size = len(point)
         if size != self.series.shape[1]:
@@ -57,7 +57,7 @@ class Forecaster(Stateful):
             hidden = perceptron_size(size) if count == 1 else lstm_size(size)
             self.weights, self.steps = new_weights(hidden, size, random), 0
         if count == 1 or not size:
-            return point
+            return
         steps = (self.series[1:] - self.series[:-1]).ravel()
         scale = SCALE * np.sqrt(steps @ steps / len(steps)) + 1e-9
         if count <= SEQUENCE:
@@ -68,7 +68,6 @@ class Forecaster(Stateful):
             ahead = rehearse(self.weights, self.series / scale, starts, SEQUENCE, self.steps)
             self.forecast = self.series[-SEQUENCE] + scale * ahead
         self.steps += STEPS
-        return self.forecast
 
     def _start_up(self, series: Floats) -> Floats:
         gradient = np.empty(self.weights.shape[1])

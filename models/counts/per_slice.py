@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import kl_div
 
-from ..arrays import Floats, Integers
+from ..arrays import Flags, Floats, Integers
 from ..stateful import Shelf, Stateful
 from .blocks import TRACE, Fit, Shape, Wanted, matched, proportions
 from .cells import Cells, Matrix, find
@@ -23,6 +23,8 @@ class PerSlice(Stateful):
 
     def __init__(self, wanted: Wanted) -> None:
         self._wanted = wanted
+        # By slice number: the step, and the members and labels of each axis.
+        self.labels: Shelf[int, tuple[int, list[tuple[Integers, Integers]]]] = Shelf()
         self.reset()
 
     def reset(self) -> None:
@@ -32,10 +34,6 @@ class PerSlice(Stateful):
         self.steps = 0
         self.challenged = 0
         self.proposal: tuple[Shape, int] | None = None  # another size, and how often in a row it has won
-        # By slice number: the step, and the members and labels of each axis.
-        self.labels: Shelf[int, tuple[int, list[tuple[Integers, Integers]]]] = getattr(
-            self, "labels", Shelf()
-        )
         self.labels.clear()
 
     def learn(
@@ -70,7 +68,7 @@ class PerSlice(Stateful):
         shares = proportions(fit.rows), proportions(fit.columns)
         return Estimate(*shares, fit.pi, fit.intensity, matrix.values.shape, sides, evidence, refitted)
 
-    def amend(self, number: int, late: Cells, fresh: Integers) -> None:
+    def amend(self, number: int, late: Cells, fresh: Flags) -> None:
         """Add late events to the sums of their slice. `fresh` are those whose cells were zero until now."""
         if number not in self.labels:
             return
@@ -85,6 +83,8 @@ class PerSlice(Stateful):
 
     def _challenge(self, model: ZeroInflated, fit: Fit, random: np.random.Generator) -> Fit:
         """Now and then, and when Λ stops fitting, see whether a fit from nothing does better."""
+        if not model.obeys(fit.shape, self._wanted):
+            return _renumbered(model.discover(self._wanted, random), fit)
         waited = self.steps - self.challenged
         misfit = 2 * kl_div(fit.events, fit.intensity * fit.exposure + TRACE).mean() > MISFIT
         growing = self.proposal is not None and sum(self.proposal[0]) > sum(fit.shape)
@@ -101,4 +101,8 @@ class PerSlice(Stateful):
             if votes < (VOTES_TO_GROW if sum(rival.shape) > sum(fit.shape) else VOTES_TO_SHRINK):
                 self.proposal = rival.shape, votes
                 return fit
-        return rival.reordered(matched(fit.rows.T @ rival.rows), matched(fit.columns.T @ rival.columns))
+        return _renumbered(rival, fit)
+
+
+def _renumbered(rival: Fit, fit: Fit) -> Fit:
+    return rival.reordered(matched(fit.rows.T @ rival.rows), matched(fit.columns.T @ rival.columns))

@@ -32,9 +32,13 @@ class Pooled(Stateful):
     """
 
     def __init__(self, wanted: Wanted) -> None:
-        self._wanted = wanted
+        self._wanted = self.wanted = wanted
         self.rows, self.columns = Evidence(), Evidence()
         self.reset()
+
+    def restored(self) -> None:
+        if self.wanted != self._wanted:
+            self.wanted, self.due = self._wanted, 0
 
     def reset(self) -> None:
         self.rows.reset(1)
@@ -145,7 +149,8 @@ class Pooled(Stateful):
         best = holder
         for rival in (model.simplify(holder, self._wanted), model.search(holder.shape, self._wanted, random)):
             margin = MARGIN if rival.shape == best.shape else 2 * MARGIN
-            if model.advantage(rival, best) > margin * abs(best.likelihood) + 1:
+            wins = model.advantage(rival, best) > margin * abs(best.likelihood) + 1
+            if wins or not model.obeys(best.shape, self._wanted):
                 best = rival
         return best
 

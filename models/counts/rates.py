@@ -237,7 +237,7 @@ def _learn(
 
 @kernel
 def _deviance(count: float, mean: float, dispersion: float) -> float:
-    """Half the negative binomial deviance: the log of how much likelier a count is than under its forecast."""
+    """Half the negative binomial deviance: the log-odds against the forecast, given this count."""
     mean = max(mean, RARE)
     size = mean / (dispersion - 1)
     return count * math.log(count / mean) - (count + size) * math.log1p((count - mean) / (mean + size))

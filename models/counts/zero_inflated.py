@@ -56,7 +56,7 @@ class ZeroInflated(BlockModel):
     def follow(self, alpha: Floats, beta: Floats, pi: float, past: tuple[Floats, Floats]) -> Fit:
         """Fit from forecasts and from earlier slices' S and D alone, since any label may have changed.
 
-        The forecast proportions are held at first: until the labels take shape, they would run to one cluster.
+        The forecast proportions are held at first: until labels take shape, they would run to one cluster.
         """
         intensity = (past[0] + TRACE) / (past[1] + TRACE)
         fit = Fit(alpha[None], np.tile(beta, (self.counts.shape[1], 1)), *past, intensity, 0.0, pi)
@@ -107,7 +107,8 @@ def _maximised(
 ) -> Fit:
     cells = np.outer(rows.sum(axis=0), columns.sum(axis=0))
     intensity, exposure = intensity.copy(), np.empty_like(cells)
-    pi, likelihood = _m_steps(cells, filled, events, *past, intensity, exposure, pi, steps)
+    sums = cells, filled, events, *past, intensity, exposure
+    pi, likelihood = _m_steps(*map(np.ravel, sums), pi, steps)  # type: ignore[call-arg, arg-type]
     return Fit(rows, columns, events, exposure, intensity, likelihood, pi)
 
 
@@ -124,9 +125,10 @@ def _m_steps(
     steps: int,
 ) -> tuple[float, float]:
     """Update Λ and D in place, and return π and the likelihood."""
+    blocks = len(cells)
     for _ in range(steps):
         inflated = total = 0.0
-        for block in np.ndindex(cells.shape):
+        for block in range(blocks):
             zeros = max(cells[block] - filled[block], 0.0)
             structural = zeros * pi / (pi + (1 - pi) * np.exp(-intensity[block]))
             exposure[block] = cells[block] - structural
@@ -136,7 +138,7 @@ def _m_steps(
             total += cells[block]
         pi = min(max(inflated / total, TRACE), 1 - TRACE)
     likelihood = 0.0
-    for block in np.ndindex(cells.shape):
+    for block in range(blocks):
         rate = intensity[block]
         likelihood += events[block] * np.log(rate) + filled[block] * (np.log1p(-pi) - rate)
         likelihood += (cells[block] - filled[block]) * np.log(pi + (1 - pi) * np.exp(-rate))

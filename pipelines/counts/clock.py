@@ -6,6 +6,7 @@ is measured in the messages' own timestamps and in idle ticks, so a backlog wait
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -27,8 +28,20 @@ PATIENCE, PATIENCE_SLICES = 60.0, 10  # for a partition that is behind and still
 RESET = 60.0  # a message timestamp this far back means that the last one was wild
 MOST_OPEN = 256  # slices that hold events
 
-_TIMES = ("latest", "silence", "waited", "sent", "due", "heard", "far_since")
-STATE = np.dtype([*((name, "f8") for name in _TIMES), ("open", "i8"), ("far", "i8")], align=True)
+STATE = np.dtype(
+    [
+        ("latest", "f8"),  # the event time reached, or NaN
+        ("silence", "f8"),  # idle seconds since then
+        ("open", "i8"),  # the first open slice
+        ("sent", "f8"),  # the last message timestamp
+        ("waited", "f8"),  # seconds of waiting so far, in which the next three are told
+        ("due", "f8"),  # when there is next something to decide
+        ("heard", "f8"),  # when the last event came
+        ("far_since", "f8"),
+        ("far", "i8"),  # how many of the last events were far from the clock
+    ],
+    align=True,
+)
 LANE = np.dtype(
     [("furthest", "f8"), ("heard", "f8"), ("streak", "i8"), ("ahead", "f8", WITNESSES)], align=True
 )
@@ -38,16 +51,15 @@ class Clock(Stateful):
     def __init__(self, seconds: float, window: int) -> None:
         self._seconds = seconds
         self._window = window
-        # latest: the event time reached, or NaN.  silence: idle seconds since then.  open: the first open slice.
-        # waited: seconds of waiting so far.  due: when to look again.  far: far events in a row.
-        self.states = np.array([(np.nan, 0, 0, np.nan, np.inf, 0, 0, 0, 0)], STATE)
+        self.states = np.zeros(1, STATE)
+        self.states["latest"], self.states["sent"], self.states["due"] = np.nan, np.nan, np.inf
         self.partitions: list[str | int] = []
         self.lanes = np.zeros(0, LANE)
         self.arrivals: list[tuple[int, float]] = []  # each open slice that the clock has come to, and when
 
     @property
-    def state(self) -> Records:
-        return self.states[0]  # type: ignore[no-any-return]
+    def state(self) -> Any:
+        return self.states[0]
 
     @property
     def started(self) -> bool:
@@ -83,7 +95,7 @@ class Clock(Stateful):
     def place(
         self, times: Floats, sent: Floats, lanes: Integers, dropped: int | None
     ) -> tuple[Integers, bool]:
-        """The slice or verdict of each event, and whether they stop at one after which there is work to do."""
+        """Each event's slice or verdict, and whether these stop at one that leaves something to decide."""
         numbers = np.empty(len(times), np.int64)
         floor = TOO_LATE if dropped is None else dropped + 1
         count, notable = _place(
@@ -91,12 +103,13 @@ class Clock(Stateful):
         )
         return numbers[:count], notable
 
-    def move(self, time: float) -> None:
-        """Believe that the stream has come to this time."""
+    def move(self, time: float, ago: float = 0.0) -> None:
+        """Believe that the stream came to this time, `ago` seconds ago."""
         if not self.started:
             self.state["open"] = self.number(time)
         if not time <= self.state["latest"]:
-            self.state["latest"], self.state["silence"] = time, 0
+            silence = np.fmax(self.state["latest"] + self.state["silence"] - time, ago)
+            self.state["latest"], self.state["silence"] = time, silence
 
     def tick(self, idle: float) -> None:
         for name in ("waited", "sent", "silence"):
@@ -111,7 +124,7 @@ class Clock(Stateful):
             if len(ahead) > 1:
                 self.move(ahead[-2])
             if ahead and self.number(ahead[-1]) <= self.reached + 1:
-                self.move(ahead[-1])
+                self.move(ahead[-1], self.waited - lane["heard"])
 
     def complete(self, crowded: bool) -> int:
         """The first slice that must stay open. If the open ones are `crowded`, none waits for stragglers."""

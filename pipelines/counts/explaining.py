@@ -27,8 +27,8 @@ def rate_findings(excursions: list[Excursion], rows: Members, columns: Members) 
         drivers = [
             Driver(
                 part=one.part,
-                row=None if one.row is None else rows.names(np.array([one.row]))[0],
-                column=None if one.column is None else columns.names(np.array([one.column]))[0],
+                row=None if one.row is None else rows.name(one.row),
+                column=None if one.column is None else columns.name(one.column),
                 expected=round(one.expected, 2),
                 observed=round(one.observed, 2),
             )
@@ -72,17 +72,19 @@ def explain(finding: Finding, now: int, model: CoClusters, rows: Members, column
         for at, before, after in _moved(means[0])
     ]
     members_moved = [
-        Driver(part=part, expected=before, observed=after, **{part: side.names(np.array([at]))[0]})
-        for part, side, sums in (("row", rows, means[1]), ("column", columns, means[2]))
+        Driver(part=side.axis, expected=before, observed=after, **{side.axis: side.name(at)})
+        for side, sums in ((rows, means[1]), (columns, means[2]))
         for at, before, after in _moved(sums)
     ]
     drivers = blocks_moved + members_moved
     if not means[1][1].any():
         return Explanation(drivers, ": no events arrived")
-    if not drivers:
-        return Explanation()
+    trend = {"up": 1, "down": -1}[finding.direction] if finding.signal == "volume" else 0
+    leads = [one for one in drivers if (one.observed - one.expected) * trend >= 0]
+    if not leads:
+        return Explanation(drivers)
     lead = max(
-        drivers, key=lambda one: abs(one.observed - one.expected) * (DOMINANT if one.part == "block" else 1)
+        leads, key=lambda one: abs(one.observed - one.expected) * (DOMINANT if one.part == "block" else 1)
     )
     counts = f"{in_words(lead.observed)} a slice, against {in_words(lead.expected)} before"
     return Explanation(drivers, f", led by {_name(lead)} ({counts})")
@@ -101,7 +103,7 @@ def _blocks(cells: Cells, number: int, model: CoClusters, rows: Members, columns
 def _moved(means: Floats) -> list[tuple[int, float, float]]:
     movement = np.abs(means[1] - means[0])
     most = np.argsort(-movement, kind="stable")[:NAMED]
-    return [(at, *means[:, at].round(2).tolist()) for at in most.tolist() if movement[at]]  # type: ignore[misc]
+    return [(at, *means[:, at].round(2).tolist()) for at in most.tolist() if movement[at]]
 
 
 def _name(driver: Driver) -> str:

@@ -53,11 +53,12 @@ class Held(Stateful):
         streak = [n for n in self.events if n >= self.count - state["far"]]
         enough = len(streak) >= (WITNESSES if clock.started else FIRST_WITNESSES)
         if quiet or state["far"] >= CROWD or (enough and clock.waited >= state["far_since"] + GRACE):
-            times = sorted(time for n in streak if not math.isnan(time := self.events[n][0]))
+            times = [time for n in streak if not math.isnan(time := self.events[n][0])]
+            furthest = math.inf if clock.started or quiet else self._reach  # a leap needs a grace of its own
             if not clock.started:
-                self._start(clock, times, final)
+                self._start(clock, sorted(times), final)
             if clock.started:
-                self._leap(clock, times, 2 if quiet else WITNESSES, final)
+                self._leap(clock, times, 2 if quiet else WITNESSES, furthest, final)
         if not clock.started:
             return [], []
 
@@ -65,6 +66,7 @@ class Held(Stateful):
         near = [n for n, (time, _) in self.events.items() if math.isnan(time) or clock.number(time) <= limit]
         taken = [self._take(n) for n in near]
         if near:  # those that came before an event that was believed are no longer the latest word
+            state["far_since"] = clock.waited
             state["far"] = min(state["far"], self.count - 1 - near[-1])
         letters = [self._condemn(self._take(n), clock) for n in self._expired(clock, final)]
         return taken, letters
@@ -83,16 +85,16 @@ class Held(Stateful):
         elif clock.waited >= state["heard"] + ALONE and not times[-1] > state["sent"] + CLOCK_ERROR:
             clock.move(times[-1])
 
-    def _leap(self, clock: Clock, times: list[float], witnesses: int, final: bool) -> None:
-        for place, time in enumerate(times):
+    def _leap(self, clock: Clock, times: list[float], witnesses: int, furthest: float, final: bool) -> None:
+        """Move to each time that enough events, up to the last, have reached."""
+        for place, time in enumerate(np.minimum.accumulate(times[::-1])[::-1].tolist()):
             leap = time - float(clock.state["latest"])
-            usual = final and leap <= SPACING * self.leap
-            if len(times) - place < witnesses and not usual:
+            usual = final and leap <= max(SPACING * self.leap, self._reach)
+            if leap > furthest or (len(times) - place < witnesses and not usual):
                 break
             if leap > self._reach:
                 self.leap = leap
-            if leap > 0:
-                clock.move(time)
+            clock.move(time)
 
     def _expired(self, clock: Clock, final: bool) -> list[int]:
         """Those that the stream went on without, once they have had their grace."""

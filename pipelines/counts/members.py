@@ -25,8 +25,15 @@ class Members(Stateful):
         self.table = Rows(MEMBER, page=64, id=NONE, cluster=NONE)  # by seat
 
     @property
+    def axis(self) -> Axis:
+        return self._axis
+
+    @property
     def clusters(self) -> Integers:
         return self.table.data["cluster"]
+
+    def name(self, seat: int) -> str:
+        return self.names(np.array([seat]))[0]
 
     def names(self, seats: Integers) -> list[str]:
         return self.ids.names(self.table.data["id"][seats].tolist())
@@ -46,7 +53,7 @@ class Members(Stateful):
             self.table.data["id"][free] = new
             seats[new], self.seats.touched[new] = free, True
         self.table.data["seen"][seats[present]], self.table.touched[seats[present]] = step, True
-        return seats[numbers]  # type: ignore[no-any-return]
+        return seats[numbers]
 
     def assign(self, memberships: Memberships, time: float) -> Integers:
         """Take the latest estimates, and return the seats whose cluster is new or has changed."""

@@ -113,7 +113,7 @@ class Slicer(Stateful):
         wanted = counts > 0  # a zero moves the clock, and is otherwise what every other cell holds
         wanted[list(refused)] = False
         if not wanted.all():
-            events = [events[at] for at in np.flatnonzero(wanted)]
+            events = [events[at] for at in np.flatnonzero(wanted).tolist()]
             numbers, counts = numbers[wanted], counts[wanted]
         rows = self._rows.number([event.row for event in events])
         columns = self._columns.number([event.column for event in events])
@@ -124,8 +124,8 @@ class Slicer(Stateful):
 
     def _too_late(self, time: float) -> str:
         return (
-            f"too late: its time, {format_time(time)}, is before the window of {self._settings.window} slices. "
-            "Send events sooner or in order, or raise `window`."
+            f"too late: its time, {format_time(time)}, is before the window of {self._settings.window} "
+            "slices. Send events sooner or in order, or raise `window`."
         )
 
     def _hold(self, batch: Batch[Count], places: list[int]) -> None:

@@ -76,11 +76,11 @@ def overview(analysis: Analysis, members: int) -> CountsOverview:
 def memberships(analysis: Analysis) -> dict[str, list[Any]]:
     """Columns named as the fields of a `Membership`."""
     columns: dict[str, list[Any]] = {name: [] for name in ("axis", "id", "cluster", "probability", "time")}
-    for axis, side in (("row", analysis.rows), ("column", analysis.columns)):
+    for side in (analysis.rows, analysis.columns):
         seats = np.flatnonzero(side.clusters != NONE)
         data = side.table.data[seats]
         times = {since: format_time(since) for since in set(data["since"].tolist())}
-        columns["axis"] += [axis] * len(seats)
+        columns["axis"] += [side.axis] * len(seats)
         columns["id"] += side.names(seats)
         columns["cluster"] += data["cluster"].tolist()
         columns["probability"] += data["probability"].tolist()

@@ -15,7 +15,7 @@ CROWDED = 4_000_000  # cells
 
 
 class Waiting(Stateful):
-    """Events go on the end of a log, which is cheap to commit, and are sorted into slices when one is needed."""
+    """Events go on the end of a log, which is cheap to commit, and are sorted when a slice closes."""
 
     def __init__(self) -> None:
         self.log = Rows(EVENT, page=256)
