@@ -89,12 +89,13 @@ class Held(Stateful):
         """Move to each time that enough events, up to the last, have reached."""
         for place, time in enumerate(np.minimum.accumulate(times[::-1])[::-1].tolist()):
             leap = time - float(clock.state["latest"])
-            usual = final and leap <= max(SPACING * self.leap, self._reach)
+            on_time = leap <= min(clock.waited - clock.state["far_since"], self._reach)
+            usual = on_time or (final and leap <= max(SPACING * self.leap, self._reach))
             if leap > furthest or (len(times) - place < witnesses and not usual):
                 break
             if leap > self._reach:
                 self.leap = leap
-            clock.move(time)
+            clock.move(time, clock.waited - clock.state["heard"] if on_time else 0.0)
 
     def _expired(self, clock: Clock, final: bool) -> list[int]:
         """Those that the stream went on without, once they have had their grace."""
