@@ -29,7 +29,7 @@ $(UV):
 	$(BIN)/pip install --quiet --target .venv/uv uv
 
 .venv/installed: $(UV) requirements.lock pyproject.toml
-	$(UV) pip install --quiet --python $(BIN)/python --require-hashes -r requirements.lock
+	$(UV) pip install --quiet --python $(BIN)/python --compile-bytecode --require-hashes -r requirements.lock
 	$(UV) pip install --quiet --python $(BIN)/python --no-deps --no-build-isolation -e .
 	mkdir -p .venv/links && ln -sfn ../.. .venv/links/gingham
 	touch $@

@@ -10,12 +10,12 @@ import numpy as np
 from cyclopts import Parameter, validators
 
 from ..agents.topics import Topics
-from ..pipelines.base import Outgoing, Pipeline
+from ..pipelines.base import Pipeline
 from ..pipelines.frames import to_messages
 from ..pipelines.kinds import build
+from ..pipelines.notebook import dead_letters
 from ..schemas.errors import GinghamError
-from ..schemas.events import DeadLetter, Message
-from ..schemas.pipeline import DEAD_LETTERS
+from ..schemas.events import Message
 from ..schemas.reading import Reader, producer_names
 from ..schemas.settings import Settings
 from ..schemas.times import format_time
@@ -50,12 +50,12 @@ def check(
     """
     settings = where.settings()
     target = choose(settings, pipeline, tuning)
-    topics = {role: names for role, names in target.settings.topics.items() if role != DEAD_LETTERS}
-    scratch = build(target.name, msgspec.structs.replace(target.settings, topics=topics))
+    scratch = build(target.name, target.settings)
     if file:
         with EventFile(file, target.settings, target.role, reading) as source:
             run = Run(scratch)
             run.learn(source)
+            run.close(finish=True)
             first = list(islice(to_messages(next(iter(source.events))), 1))
             for at, event in _examples(first, target):
                 print(printable(f"{source.unit} {first[0].lines[at[1]]}: {event}"))
@@ -89,9 +89,9 @@ def _check_topics(
         message = messages[origin]
         print(printable(f"{_place(message.topic(), message.partition(), message.offset())}: {event}"))
     scratch.process(messages, target.role)
+    scratch.finish()
     rejections = Rejections()
-    for value in scratch.take_outputs().get(DEAD_LETTERS, Outgoing()).values:
-        letter = msgspec.json.decode(value or b"", type=DeadLetter)
+    for letter in dead_letters(scratch.take_outputs()):
         place = _place(letter.topic, letter.partition, letter.offset)
         rejections.add(f"{place}, {letter.text[:SHOWN_CHARACTERS]}", letter.reason)
     guessed = guess_fields([message.value() or b"" for message in messages], target.settings, target.role, {})

@@ -98,7 +98,7 @@ class Show:
         lists = {message.key(): message.value() for message in self._read("ratings.recommendations")}
         for user in latest:
             liked = films[films.userId == user].sort_values(["rating", "timestamp"]).title[-3:]
-            _say(f"\n  User {user} liked {'; '.join(liked)}. Recommended:")
+            _say(f"\n  User {user} liked {'; '.join(liked)}.\n  Recommended, with predicted stars:")
             for entry in json.loads(lists[str(user).encode()])["items"][:TITLES_SHOWN]:
                 _say(f"    {entry['predicted']:.1f}  {titles.get(entry['item'], entry['item'])}")
 
@@ -136,8 +136,9 @@ class Show:
         upkeep = Upkeep(self.settings, pipeline, self._cluster)
         with progress_bar("Learning", sent) as show:
             while True:
-                self.wait()
-                if position := upkeep.position():
+                position = upkeep.position()
+                self.wait()  # and by then that commit shows on every topic
+                if position:
                     status = json.loads(bytes(position.status))
                     show(done := status["events"] + status["rejected"])
                     yield status

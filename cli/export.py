@@ -5,15 +5,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
 from ..pipelines.kinds import build
-from ..pipelines.notebook import SETTINGS_FILE, saved_settings
+from ..pipelines.notebook import saved_settings
 from ..schemas.errors import GinghamError
-from ..schemas.loading import KINDS
 from ..state.records import Recorder
 from ..state.store import Store, saved_folder
 from .operating import open_upkeep
@@ -49,12 +47,7 @@ def _load(data_dir: Path, name: str, where: Where) -> Any:
     folder = saved_folder(data_dir, name)
     if not folder.is_dir():
         raise GinghamError(f"{data_dir} holds no saved model named {name}. For a worker's, omit --data-dir.")
-    if (folder / SETTINGS_FILE).exists():
-        saved = saved_settings(data_dir, name)
-        settings: Any = msgspec.convert(saved, KINDS[saved["kind"]])
-    else:
-        settings = where.settings().pipeline(name)
-    model = build(name, settings)
+    model = build(name, saved_settings(data_dir, name) or where.settings().pipeline(name))
     with Store(folder) as store:
         Recorder(model).load(store.records())
     return model

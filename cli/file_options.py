@@ -9,7 +9,7 @@ import msgspec
 from cyclopts import Parameter
 
 from ..schemas.errors import GinghamError
-from ..schemas.pipeline import EVENTS, PipelineSettings
+from ..schemas.pipeline import DEAD_LETTERS, EVENTS, PipelineSettings
 from ..schemas.settings import Settings
 
 File = Annotated[Path, Parameter(allow_leading_hyphen=True)]
@@ -82,6 +82,8 @@ def choose(settings: Settings, pipeline: str, tuning: Tuning = AS_SET) -> Target
     flags: dict[str, Any] = {key: value for key, value in vars(tuning).items() if value is not None}
     for key in flags.keys() - set(chosen.__struct_fields__):
         raise GinghamError(f"--{key} does not apply to {name}, which is a {chosen.kind} pipeline.")
+    # The file commands report rejections from the dead letters, so those are never turned off.
+    flags["topics"] = {role: names for role, names in chosen.topics.items() if role != DEAD_LETTERS}
     try:
         tuned = msgspec.convert(msgspec.to_builtins(chosen) | flags, type(chosen))
     except msgspec.ValidationError as error:

@@ -16,7 +16,6 @@ from typing import IO, Self, TextIO, cast
 import charset_normalizer
 import numpy as np
 import pyarrow as pa
-import pyarrow.dataset
 
 from ..pipelines.cells import Cells
 from ..pipelines.frames import Layout, Table, UnsettledError, as_table
@@ -193,6 +192,8 @@ class EventFile:
         return self._read(layout, blocks)
 
     def _parquet(self) -> Iterator[Table]:
+        import pyarrow.dataset  # which takes longer to load than a small CSV does to read
+
         self.unit = "row"
         dataset = pyarrow.dataset.dataset(self._path, format="parquet", partitioning="hive")
         if not dataset.files:

@@ -12,12 +12,13 @@ from cyclopts import Parameter
 from ..pipelines.base import Outgoing, Pipeline
 from ..pipelines.frames import to_messages
 from ..pipelines.kinds import build
-from ..pipelines.notebook import feed, save_settings
+from ..pipelines.notebook import dead_letters, feed, one_blas_thread, save_settings, saved_settings
 from ..schemas.errors import GinghamError
-from ..schemas.events import DeadLetter, Message
+from ..schemas.events import Message
 from ..schemas.loading import load_settings
-from ..schemas.pipeline import DEAD_LETTERS, EVENTS
+from ..schemas.pipeline import EVENTS
 from ..schemas.ratings import ITEMS, RatingsSettings
+from ..schemas.settings import Settings
 from ..state.records import Recorder
 from ..state.store import Store, saved_folder
 from .file_options import AS_IT_IS, AS_SET, File, Reading, Tuning, choose
@@ -55,12 +56,19 @@ def replay(
         config: The settings file.
     """
     settings = load_settings(config)
+    name = pipeline.partition(".")[0]
+    saved = saved_settings(data_dir, name) if data_dir else None
+    if saved and settings.pipelines == Settings().pipelines:  # with no settings, go on with the model's own
+        settings = msgspec.structs.replace(settings, pipelines={name: saved})
     name, role, chosen = choose(settings, pipeline, tuning)
+    if saved and saved.identity() != chosen.identity():
+        built = ", ".join(f"{key} = {value}" for key, value in saved.identity().items())
+        raise GinghamError(f"the model in {data_dir} has {built}. Keep to that, or use another --data-dir.")
     if (evaluate or test) and (chosen.kind, role) != ("ratings", EVENTS):
         raise GinghamError(f"--evaluate and --test score ratings, and {pipeline} does not take those.")
     with ExitStack() as stack:
         source = stack.enter_context(EventFile(file, chosen, role, reading))
-        if not tuning.scale and chosen == RatingsSettings() and (scale := source.other_scale()):
+        if not (tuning.scale or saved) and chosen == RatingsSettings() and (scale := source.other_scale()):
             raise GinghamError(
                 f"{source.name}: many of its ratings are not on the default scale, whole stars from 1 to 5. "
                 f"Pass --scale {scale}, which holds them."
@@ -129,25 +137,28 @@ class Run:
         self.pipeline = pipeline
         self.rejections = Rejections()
         self._files = files
+        self._units: dict[str | None, str] = {}  # what each file's offsets count
 
     def learn(self, source: EventFile) -> None:
         for note in source.notes:
             say(f"{source.name}: {note}")
+        self._units[source.name] = source.unit
         self.pipeline.skipped += source.filtered
         for outputs in feed(self.pipeline, _messages(source), source.role):
-            for value in outputs.get(DEAD_LETTERS, Outgoing()).values:
-                letter = msgspec.json.decode(value or b"", type=DeadLetter)
-                self.rejections.add(f"{letter.topic}, {source.unit} {letter.offset}", letter.reason)
             self._write(outputs)
 
     def close(self, finish: bool) -> None:
-        if finish:
-            self.pipeline.finish()
-        while self._files and self.pipeline.refresh():
-            self._write(self.pipeline.take_outputs())
+        with one_blas_thread():
+            if finish:
+                self.pipeline.finish()
+            while self._files and self.pipeline.refresh():
+                self._write(self.pipeline.take_outputs())
         self._write(self.pipeline.take_outputs())
 
     def _write(self, outputs: dict[str, Outgoing]) -> None:
+        for letter in dead_letters(outputs):
+            unit = self._units.get(letter.topic, "line")
+            self.rejections.add(f"{letter.topic}, {unit} {letter.offset}", letter.reason)
         for suffix in outputs.keys() & self._files.keys():
             keys, values = outputs[suffix].keys, outputs[suffix].values
             lines: list[Any] = values

@@ -10,9 +10,11 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 import msgspec
 from threadpoolctl import ThreadpoolController
 
+from ..schemas.counts import CountsSettings
 from ..schemas.errors import GinghamError
 from ..schemas.events import DeadLetter, Message
 from ..schemas.pipeline import DEAD_LETTERS, EVENTS, Status
+from ..schemas.ratings import RatingsSettings
 from ..state.records import Recorder, snapshot
 from ..state.store import Store, saved_folder
 from .base import Outgoing, Pipeline
@@ -46,6 +48,11 @@ def feed(
         with one_blas_thread():
             pipeline.process(batch, role)
         yield pipeline.take_outputs()
+
+
+def dead_letters(outputs: dict[str, Outgoing]) -> list[DeadLetter]:
+    values = outputs.get(DEAD_LETTERS, Outgoing()).values
+    return [msgspec.json.decode(value, type=DeadLetter) for value in values if value]
 
 
 class Notebook(Generic[P]):
@@ -82,8 +89,15 @@ class Notebook(Generic[P]):
     def load(cls, folder: Path | str, name: str | None = None) -> Self:
         """A model that `save` or `gingham replay --data-dir` wrote."""
         name = name or cls.settings_type.__struct_config__.tag
+        file = saved_folder(Path(folder), name) / SETTINGS_FILE
+        if not file.exists():
+            others = sorted(found.parent.parent.name for found in Path(folder).glob(f"*/0/{SETTINGS_FILE}"))
+            cure = (
+                f"It has {', '.join(others)}." if others else "Make one with `save` or `replay --data-dir`."
+            )
+            raise GinghamError(f"{folder} holds no saved model named {name}. {cure}")
         model = cls.__new__(cls)
-        Notebook.__init__(model, name, **saved_settings(folder, name))
+        Notebook.__init__(model, name, **msgspec.json.decode(file.read_bytes()))
         with Store(saved_folder(Path(folder), name)) as store:
             Recorder(model.pipeline).load(store.records())
         return model
@@ -92,8 +106,7 @@ class Notebook(Generic[P]):
         events = in_time_order(read_frame(frame, self.pipeline.settings, role))
         self.rejections = []
         for outputs in feed(self.pipeline, to_messages(events), role):
-            letters = outputs.pop(DEAD_LETTERS, Outgoing()).values
-            self.rejections += [msgspec.json.decode(letter, type=DeadLetter) for letter in letters if letter]
+            self.rejections += dead_letters(outputs)
             self._receive(outputs)
         if self.rejections:
             first = min(self.rejections, key=lambda letter: letter.offset or 0)
@@ -116,10 +129,10 @@ def save_settings(pipeline: Pipeline[Any], folder: Path) -> None:
     (folder / SETTINGS_FILE).write_bytes(msgspec.json.encode(settings))
 
 
-def saved_settings(data_dir: Path | str, name: str) -> dict[str, Any]:
-    file = saved_folder(Path(data_dir), name) / SETTINGS_FILE
-    if not file.exists():
-        others = sorted(found.parent.parent.name for found in Path(data_dir).glob(f"*/0/{SETTINGS_FILE}"))
-        cure = f"It has {', '.join(others)}." if others else "Make one with `save` or `replay --data-dir`."
-        raise GinghamError(f"{data_dir} holds no saved model named {name}. {cure}")
-    return msgspec.json.decode(file.read_bytes(), type=dict[str, Any])
+def saved_settings(data_dir: Path, name: str) -> RatingsSettings | CountsSettings | None:
+    file = saved_folder(data_dir, name) / SETTINGS_FILE
+    return (
+        msgspec.json.Decoder(RatingsSettings | CountsSettings).decode(file.read_bytes())
+        if file.exists()
+        else None
+    )

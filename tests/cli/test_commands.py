@@ -66,6 +66,16 @@ def test_a_replay_that_rejects_most_events_fails_and_saves_nothing(gingham, tmp_
     with pytest.raises(GinghamError, match="most events were rejected"):
         gingham("replay ratings r.csv --data-dir model")
     gingham("replay ratings r.csv --data-dir model --scale 0:10:1")
+    assert re.search("events +6", gingham("replay ratings r.csv --data-dir model"))
+    with pytest.raises(GinghamError, match=r"scale = 0:10:1\. Keep to that"):
+        gingham("replay ratings r.csv --data-dir model --scale real")
+
+
+def test_a_rejection_at_the_end_of_the_stream_is_reported_too(gingham, tmp_path):
+    rows = [f"a,b,{1_700_000_000 + second}\n" for second in range(300)]
+    (tmp_path / "c.csv").write_text("".join(["row,column,time\na,b,2150-01-01\n", *rows]))
+    assert "c.csv, line 2: its time" in gingham("replay counts c.csv")
+    assert "300 accepted, 1 rejected" in gingham("check counts c.csv", status=1)
 
 
 def test_check_shows_how_a_file_is_read_and_why_not(gingham, tmp_path):
@@ -159,8 +169,7 @@ def test_export_writes_a_saved_model_s_memberships(gingham, tmp_path):
     assert set(members["axis"]) == {"row", "column"}
 
 
-@pytest.mark.timeout(600)
-def test_the_demo_shows_film_titles_and_the_blizzard(gingham, monkeypatch):
+def test_the_demo_shows_film_titles_and_the_blizzard(monkeypatch):
     monkeypatch.setenv("GINGHAM_BROKER", "127.0.0.1:1")  # which the demo must not use
     printed = subprocess.run([*GINGHAM, "demo", "--exit"], capture_output=True, text=True, check=True).stdout
     assert len(re.findall(r"\n    \d\.\d  .+ \(\d{4}\)", printed)) == 15
