@@ -22,6 +22,8 @@ ALWAYS_QUOTED = (",", ";")  # with the others, a stray quotation mark is just te
 PADDING = " \t\n\0\u00a0\u200b\u3000\ufeff"  # what may stand unseen around a value
 BLOCK_CHARACTERS = 2**22
 
+csv.field_size_limit(MAX_MESSAGE_BYTES)  # a review's text can pass the default
+
 
 class Rows(NamedTuple):
     table: Table

@@ -1,6 +1,5 @@
 """The flags that the file commands share."""
 
-import codecs
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -31,7 +30,7 @@ class Reading:
 
     def __post_init__(self) -> None:
         try:
-            codecs.lookup(self.encoding or "utf-8")
+            b" ".decode(self.encoding or "utf-8", "ignore")
         except LookupError:
             raise GinghamError(
                 f"--encoding: {self.encoding} is not known. Try cp1250 or shift_jis."

@@ -6,7 +6,7 @@ import io
 import shutil
 import sys
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..pipelines.cells import Cells
-from ..pipelines.frames import Layout, Table, UnsettledError, as_table
+from ..pipelines.frames import Layout, Table, UnsettledError, as_table, time_columns
 from ..schemas.errors import GinghamError
 from ..schemas.pipeline import EVENTS, PipelineSettings
 from ..schemas.ratings import RatingsSettings
@@ -34,6 +34,7 @@ from .sorting import SortedEvents
 STANDARD_INPUT = "-"
 GZIP, PARQUET = b"\x1f\x8b", b"PAR1"
 WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+OTHER_COMPRESSIONS = (b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")  # bzip2, xz and zstd
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets write, outside East Asia and Eastern Europe
 ANY_TEXT = 100  # ids need not look like prose
 SAMPLE_BYTES = 2**20
@@ -53,6 +54,9 @@ class EventFile:
         self.unit = "line"
         self.notes: list[str] = []  # what was assumed
         self.filtered = 0
+        known = event_type(settings, role).__struct_fields__
+        for name in reading.fields.keys() - set(known):
+            raise GinghamError(f"--field: there is no field {name!r}. The fields are {', '.join(known)}.")
         self._path = path
         self._settings = settings
         self.role = role
@@ -78,6 +82,10 @@ class EventFile:
             if not len(self.events):
                 cause = "passes the pipeline's filter" if self.filtered else "is in it"
                 raise GinghamError(f"{self.name}: no event {cause}.")
+            if not self.events.timed and self.role == EVENTS:
+                self.notes.append(
+                    "It has no times, so it keeps its order. If it has, pass --field time=COLUMN."
+                )
             self._cleanup = cleanup.pop_all()
         return self
 
@@ -123,6 +131,8 @@ class EventFile:
             raise GinghamError(
                 f"{self.name} is a workbook or a zip archive. Save its sheet as CSV, or unzip it."
             )
+        if start.startswith(OTHER_COMPRESSIONS):
+            raise GinghamError(f"{self.name} is compressed, but not by gzip. Pipe it in unpacked, as -.")
         whole_lines = start if len(start) < SAMPLE_BYTES else start[: start.rfind(b"\n")]
         self._encoding = self._reading.encoding or self._encoding_of(whole_lines)
         with self._text() as text:
@@ -198,7 +208,8 @@ class EventFile:
         dataset = pyarrow.dataset.dataset(self._path, format="parquet", partitioning="hive")
         if not dataset.files:
             raise GinghamError(f"the folder {self.name} holds no Parquet files.")
-        layout = self._layout(as_table(dataset.schema.empty_table()).column_names)
+        empty = as_table(dataset.schema.empty_table())
+        layout = self._layout(empty.column_names, times=time_columns(empty))
         columns = [name for name in dataset.schema.names if any(h.startswith(name) for h in layout.headers)]
         total = dataset.count_rows()
 
@@ -213,9 +224,17 @@ class EventFile:
 
         return self._read(layout, blocks)
 
-    def _layout(self, headers: list[str], named_by_file: bool = True, european: bool = False) -> Layout:
+    def _layout(
+        self,
+        headers: list[str],
+        named_by_file: bool = True,
+        european: bool = False,
+        times: Sequence[str] = (),
+    ) -> Layout:
         cells = Cells(self._reading.day_first, self._reading.decimal_comma, european)
-        layout = Layout(headers, self._settings, self.role, self.name, self._reading.fields, cells, self.unit)
+        layout = Layout(
+            headers, self._settings, self.role, self.name, self._reading.fields, cells, self.unit, times
+        )
         if named_by_file:
             self._note_columns(layout.columns)
         return layout
@@ -223,8 +242,6 @@ class EventFile:
     def _note_columns(self, columns: dict[str, str]) -> None:
         if renamed := [f"{name} from {header}" for name, header in columns.items() if name != header]:
             self.notes.append(f"Reading {', '.join(renamed)}.")
-        if "time" not in columns and self.role == EVENTS and not self._settings.envelope:
-            self.notes.append("It has no times, so it keeps its order. If it has, pass --field time=COLUMN.")
 
     def _read(self, layout: Layout, blocks: Callable[[], Iterator[Rows]]) -> Iterator[Table]:
         for rows in blocks():

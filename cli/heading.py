@@ -9,11 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from ..pipelines.cells import Cells
-from ..pipelines.headers import guess_columns, needed_fields
+from ..pipelines.headers import NONE, guess_columns, needed_fields
 from ..schemas.errors import GinghamError
 from ..schemas.events import Event
 
-SKIP = "_"
 HEADER_WITHIN = 30  # rows
 # A column of numbers is taken for times only if all are past 1980, as ids seldom are.
 PLAINLY_A_TIME = 315_532_800
@@ -50,10 +49,10 @@ def find_heading(
         return Heading(body[0], rows.index(body[0]) + 1, in_file=True)
     names = _by_shape([_kind(column) for column in zip(*body, strict=True)], event.__struct_fields__)
     if not names:
-        example = ",".join([*needed_fields(event), SKIP, "time"])
+        example = ",".join([*needed_fields(event), NONE, "time"])
         raise GinghamError(
             f"{source} has no header, and its {width} columns could mean several things. "
-            f"Name them in order, as in --columns {example} ({SKIP} skips one)."
+            f"Name them in order, as in --columns {example} ({NONE} skips one)."
         )
     return Heading(names, first, assumed=True)
 
@@ -67,15 +66,15 @@ def _names(row: list[str], event: type[Event], given: Mapping[str, str]) -> bool
 
 def _check_columns(columns: Sequence[str], width: int, event: type[Event], source: str) -> list[str]:
     for name in columns:
-        if name != SKIP and name not in event.__struct_fields__:
+        if name != NONE and name not in event.__struct_fields__:
             fields = ", ".join(event.__struct_fields__)
-            raise GinghamError(f"--columns: there is no field {name!r}. Use {fields}, or {SKIP} to skip one.")
+            raise GinghamError(f"--columns: there is no field {name!r}. Use {fields}, or {NONE} to skip one.")
     for name in needed_fields(event):
         if name not in columns:
             raise GinghamError(f"--columns does not say which column holds the {name}.")
     if len(columns) > width:
         raise GinghamError(f"--columns names {len(columns)} columns, and {source} has {width}.")
-    return [*columns, *[SKIP] * (width - len(columns))]
+    return [*columns, *[NONE] * (width - len(columns))]
 
 
 def _kind(cells: Sequence[str]) -> str:
@@ -90,7 +89,7 @@ def _kind(cells: Sequence[str]) -> str:
 
 def _by_shape(kinds: list[str], fields: Collection[str]) -> list[str] | None:
     """The conventional order: two ids and then a number, with the time wherever it plainly is."""
-    names = [SKIP] * len(kinds)
+    names = [NONE] * len(kinds)
     others = [at for at, kind in enumerate(kinds) if kind in ("number", "text")]
     if "title" in fields:
         if kinds[1] != "text":
@@ -100,7 +99,7 @@ def _by_shape(kinds: list[str], fields: Collection[str]) -> list[str] | None:
     counts = "row" in fields
     if len(others) < 2 or len(numbers) > 1 or kinds.count("time") not in ((1,) if counts else (0, 1)):
         return None
-    if numbers and numbers != others[2:3]:
+    if (numbers and numbers != others[2:3]) or (not counts and "time" in kinds[1:2]):
         return None
     usual = ("row", "column", "count") if counts else ("user", "item", "rating")
     for at, name in zip([*others[:2], *numbers], usual, strict=False):

@@ -22,12 +22,13 @@ class SortedEvents:
         held: list[Table] = []
         latest = -np.inf
         for table in filter(len, tables):
-            keys = sort_keys(table, latest) if "time" in table.column_names else np.zeros(len(table))
+            keys = sort_keys(table, latest) if "time" in table.column_names else np.full(len(table), latest)
             latest = max(latest, keys.max())
             held.append(table.append_column(KEY, pa.array(keys)))
             self._length += len(table)
             if sum(part.nbytes for part in held) >= run_bytes:
                 self._spill(held, scratch / f"run-{len(self._runs)}.arrow")
+        self.timed = latest > -np.inf
         self._last_run = _sorted(held).to_batches(ROWS_IN_PIECE) if held else []
 
     def __len__(self) -> int:

@@ -60,7 +60,7 @@ class Convention:
             votes = (np.isnan(second).astype(int) - np.isnan(first))[indices]
             if votes.any():
                 self.first = bool(votes.sum() > 0)
-            elif (unsure := (np.abs(first - second) > 0)[indices]).any():
+            elif (unsure := ((first != second) & ~np.isnan(first))[indices]).any():
                 at = int(unsure.argmax())
                 raise AmbiguousError(at, f"{texts[indices[at]]!r} is ambiguous. {self._question}")
         values: NDArray[np.float64] = (first if self.first else second)[indices]
@@ -204,7 +204,7 @@ def _read_time(text: str) -> Readings:
     if clock is None:
         first, second = _read_date(text)
         if np.isnan(first) and np.isnan(second):  # perhaps an epoch number, written with marks
-            first = second = max(np.nan_to_num(_read_number(text), nan=-np.inf))
+            first = second = float(np.fmax(*_read_number(text)))
         return Readings(first, second)
     first, second = _read_date(text[: clock.start()])
     hour = int(clock[1]) % 12 + 12 * (clock[3].upper() == "P") if clock[3] else int(clock[1])

@@ -40,15 +40,35 @@ class UnsettledError(GinghamError):
 def as_table(frame: Any) -> Table:
     """A pandas, Polars, DuckDB or Arrow frame, or a dict of columns. Nested fields become `a.b` columns."""
     try:
-        table = pa.table(frame)
+        table = pa.table(frame) if not hasattr(frame, "items") else _by_column(frame)
     except (*ARROW_ERRORS, TypeError, ValueError) as error:
         raise GinghamError(
-            f"cannot read this {type(frame).__name__} as a table: {error}. Pass a data frame or a dict of "
-            "columns, with values of one type in each column."
+            f"cannot read this {type(frame).__name__} as a table: {error}. "
+            "Pass a data frame or a dict of columns."
         ) from None
     while any(pa.types.is_struct(kind) for kind in table.schema.types):
         table = table.flatten()
     return table
+
+
+def _by_column(frame: Any) -> Table:
+    """pandas and dicts allow a column of mixed types, such as ids that are both `7` and `"u8"`."""
+    if any(getattr(getattr(frame, "index", None), "names", ())):
+        frame = frame.reset_index(allow_duplicates=True)
+    names, columns = [], []
+    for name, values in frame.items():
+        names.append(str(name))
+        try:
+            columns.append(pa.array(values, from_pandas=True))
+        except (*ARROW_ERRORS, OverflowError):
+            columns.append(
+                pa.array([None if v is None or v is np.nan else str(v) for v in values], pa.string())
+            )
+    return pa.table(columns, names)
+
+
+def time_columns(table: Table) -> list[str]:
+    return [f.name for f in table.schema if pa.types.is_timestamp(f.type) or pa.types.is_date(f.type)]
 
 
 class Layout:
@@ -63,10 +83,16 @@ class Layout:
         fields: Mapping[str, str] = {},
         cells: Cells | None = None,
         unit: str = "row",
+        times: Sequence[str] = (),
     ) -> None:
-        """`fields` names columns over and above the settings. `source` and `unit` are for messages."""
+        """`fields` names columns over and above the settings. `source` and `unit` are for messages.
+
+        `times` are the columns that are known, by their type, to hold times.
+        """
         event = event_type(settings, role)
-        self.columns = find_columns(headers, event, producer_names(settings, role) | dict(fields), source)
+        self.columns = find_columns(
+            headers, event, producer_names(settings, role) | dict(fields), source, times
+        )
         self._needed = needed_fields(event)
         self._cells = cells or Cells()
         self._where = f"{source}, {unit}"
@@ -86,7 +112,7 @@ class Layout:
 
     def read(self, table: Table, lines: NDArray[np.int64], problems: Mapping[int, str] = {}) -> Table:
         """The event table of some rows. `problems` has those already known to be bad, by position."""
-        problems = dict(problems)
+        table = pa.table({header: _plain(table[header]) for header in self.headers})
         wanted = np.ones(len(table), bool)
         for header, values in self._filters.items():
             allowed = pa.array([value for value in spellings(values) if isinstance(value, str)], pa.string())
@@ -122,7 +148,8 @@ class Layout:
         if name in LISTS:
             return _lists(column), {}
         if name == "hidden":
-            return pc.is_in(pc.utf8_lower(texts(column)), pa.array(TRUTHS)), {}
+            words = pc.utf8_lower(texts(column))
+            return pc.if_else(words.is_null(), None, pc.is_in(words, pa.array(TRUTHS))), {}
         if name == "time" or name in NUMBERS:
             values = self._cells.times(column, header) if name == "time" else self._cells.numbers(column)
             read = pa.array(values, mask=~np.isfinite(values))
@@ -150,9 +177,16 @@ class Layout:
         return read, problems
 
 
+def _plain(chunks: Any) -> Column:
+    """One array, of a type that all of Arrow's functions take."""
+    column = chunks.combine_chunks()
+    if pa.types.is_dictionary(column.type):
+        return _plain(pa.chunked_array([column.dictionary])).take(column.indices)
+    return column.cast(pa.string()) if column.type in (pa.string_view(), pa.large_string()) else column
+
+
 def _column(table: Table, header: str) -> Column:
-    column = table[header].combine_chunks()
-    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    return table[header].combine_chunks()
 
 
 def _lists(column: Column) -> Column:
@@ -170,7 +204,8 @@ def sparse(values: Mapping[int, str], length: int) -> Column:
 def read_frame(frame: Any, settings: PipelineSettings, role: str = EVENTS) -> Table:
     """A frame's event table, in the frame's own order. Its rows are numbered from 0."""
     table = as_table(frame)
-    return Layout(table.column_names, settings, role).read(table, np.arange(len(table)))
+    layout = Layout(table.column_names, settings, role, times=time_columns(table))
+    return layout.read(table, np.arange(len(table)))
 
 
 def sort_keys(events: Table, latest: float = -np.inf) -> NDArray[np.float64]:

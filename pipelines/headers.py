@@ -26,8 +26,11 @@ USUAL = {
     "title": "title name movietitle booktitle productname description",
     "categories": "categories category genres genre tags",
 }
+NONE = "_"  # as a column's name: there is no such column
 IDS = ("user", "item", "row", "column")
 TIME_ENDING = re.compile(r"(?i:time|timestamp|date|[_ ]at|[_ ]ts)$|[a-z]At$")
+# Headers that end as a time does, but hold a duration or describe the user or the item.
+NOT_WHEN = re.compile(r"watch|play|dwell|run|elapsed|total|wait|load|response|release|birth|join|publi", re.I)
 
 
 def simplified(header: str) -> str:
@@ -36,7 +39,7 @@ def simplified(header: str) -> str:
 
 
 def guess_columns(
-    headers: Sequence[str], event: type[Event], given: Mapping[str, str] = {}
+    headers: Sequence[str], event: type[Event], given: Mapping[str, str] = {}, times: Sequence[str] = ()
 ) -> dict[str, str]:
     """The header for each field that has one. `given` names some of them, and is taken on trust."""
     found = dict(given)
@@ -45,10 +48,16 @@ def guess_columns(
     for name in fields:
         if name not in found and (header := _usual(name, [h for h in headers if h not in found.values()])):
             found[name] = header
-    timely = [header for header in headers if TIME_ENDING.search(header) and header not in found.values()]
-    if "time" not in found and len(timely) == 1:
+    if "title" in fields and "item" not in found and "id" in headers:
+        found["item"] = "id"
+    if "time" not in found and len(timely := _timely(headers, found, times)) == 1:
         found["time"] = timely[0]
     return found
+
+
+def _timely(headers: Sequence[str], found: Mapping[str, str], times: Sequence[str]) -> list[str]:
+    free = [header for header in headers if header not in found.values() and not NOT_WHEN.search(header)]
+    return [header for header in free if TIME_ENDING.search(header) or header in times]
 
 
 def _usual(name: str, headers: Sequence[str]) -> str | None:
@@ -67,25 +76,40 @@ def needed_fields(event: type[Event]) -> list[str]:
 
 
 def find_columns(
-    headers: Sequence[str], event: type[Event], given: Mapping[str, str], source: str
+    headers: Sequence[str],
+    event: type[Event],
+    given: Mapping[str, str],
+    source: str,
+    times: Sequence[str] = (),
 ) -> dict[str, str]:
     """As `guess_columns`, but every needed field has exactly one column, or the error says which has not."""
-    listed = ", ".join(header[:40] for header in headers[:30])
+    listed = ", ".join(repr(header[:40])[1:-1] for header in headers[:30])
     matched = {}
     for name, wanted in given.items():
         near = [header for header in headers if header.casefold() == wanted.casefold()]
-        if wanted in headers or near:
-            matched[name] = wanted if wanted in headers else near[0]
+        if wanted in (NONE, *headers):
+            matched[name] = wanted
+        elif near:
+            matched[name] = near[0]
         elif name in headers:  # already in gingham's own names
             matched[name] = name
         elif name != "event_id":
             raise GinghamError(f"{source} has no column {wanted} for the {name}. Its columns are {listed}.")
-    found = guess_columns(headers, event, matched)
+    found = guess_columns(headers, event, matched, times)
+    if "title" in event.__struct_fields__:  # a catalogue's dates are not when anything happened
+        found["time"] = NONE
+    if "time" not in found and (timely := _timely(headers, found, times)):
+        raise GinghamError(
+            f"{source}: the time may be in {' or '.join(map(repr, timely))}. Name the right one with "
+            f"--field time=COLUMN or the `fields` setting, or say that there is none, with time={NONE}."
+        )
+    found = {name: header for name, header in found.items() if header != NONE}
     for name in needed_fields(event):
         if name not in found:
             raise GinghamError(
                 f"{source}: no column seems to hold the {name}. Its columns are {listed}. "
-                f"Name the right one with --field {name}=COLUMN, or with the `fields` setting."
+                f"Name the right one with --field {name}=COLUMN or the `fields` setting, or, if a file "
+                "has no header, with --columns."
             )
     for name, header in found.items():
         if list(headers).count(header) > 1:

@@ -66,6 +66,25 @@ def test_pandas_types_give_the_ids_that_kafka_would():
     assert listener.reasons == ["the user is blank"]
 
 
+def test_ids_of_mixed_types_and_odd_columns_are_no_obstacle():
+    frame = pd.DataFrame({"user": ["a", 7], "item": [1, 2], "notes": [{1}, "x"]}).set_index("item")
+    assert heard(frame).heard == [("a", "1", None), ("7", "2", None)]
+
+
+def test_string_views_as_polars_gives_them_are_read():
+    views = pa.array(["a", None], pa.string_view())
+    frame = pa.table({"user": views, "item": pa.DictionaryArray.from_arrays([0, 0], views), "kind": views})
+    assert heard(frame, filter={"kind": "a"}).heard == [("a", "a", None)]
+
+
+def test_the_time_is_found_by_type_but_never_guessed_among_several():
+    frame = {"user": [1, 2], "item": [1, 1], "watch_time": [1, 2], "when": [NOON, NOON.replace(hour=1)]}
+    assert heard(frame).heard[0][0] == "2"
+    with pytest.raises(GinghamError, match="may be in 'when' or 'updated_at'"):
+        heard(frame | {"updated_at": [1, 2]})
+    assert heard(frame, fields={"time": "_"}).heard[0][0] == "1"
+
+
 def test_a_rejected_event_is_traced_to_its_row():
     frame = {"user": [1] * 2500, "item": [1] * 2500, "rating": ["4"] * 2500, "time": range(2500, 0, -1)}
     frame["rating"][3], frame["rating"][2400] = "9", "good"
