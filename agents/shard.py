@@ -13,6 +13,7 @@ from confluent_kafka import KafkaException
 
 from ..pipelines.base import Pipeline
 from ..pipelines.kinds import build
+from ..schemas.envelopes import RegistryAwayError
 from ..schemas.errors import GinghamError
 from ..schemas.settings import Settings
 from ..state.records import Recorder
@@ -29,6 +30,7 @@ T = TypeVar("T")
 State = Literal["standby", "restoring", "active", "stopped"]
 
 MOST_FAILURES = 8  # in a row, at one position, with the broker up
+REGISTRY_RETRY = 2.0  # seconds
 FORGIVE_AFTER = 600.0  # seconds
 
 log = logging.getLogger(__name__)
@@ -199,6 +201,10 @@ class Shard:
     def _recover(self, error: Exception) -> None:
         """Forget what is in memory, so that the next turn restores. Raises if that cannot help."""
         self._drop()
+        if isinstance(error, RegistryAwayError):
+            log.warning("%s: waiting: %s", self.name, error)
+            time.sleep(REGISTRY_RETRY)
+            return
         if isinstance(error, DamagedStoreError):
             self.replica.discard(str(error))
         elif isinstance(error, KafkaException) and code_of(error) in DENIED:

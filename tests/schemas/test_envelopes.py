@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import fastavro
 import pytest
 from listener import Listener, message, rated
+from rig import eventually
 
 from gingham.schemas.counts import CountsSettings
 from gingham.schemas.envelopes import RegistryAwayError
@@ -125,3 +126,14 @@ def test_a_registry_that_is_away_stops_the_batch_and_rejects_nothing(registry):
         listener.hear(*values)
     registry.away = False
     assert (listener.hear(*values).events, listener.rejected) == (2, 0)
+
+
+def test_a_worker_waits_for_the_registry_and_then_learns_each_event_once(registry, rig):
+    registry.away = True
+    rig.configure(f'[pipelines.ratings]\nschema_registry.url = "{registry.settings.url}"\n')
+    rig.produce("ratings", [rated(1), avro(rated(2, time=0))])
+    worker = rig.start()
+    eventually(lambda: "the Schema Registry at" in worker.log)
+    registry.away = False
+    rig.drain()
+    assert [prediction["user"] for prediction in rig.read("ratings.predictions")] == ["1", "2"]
