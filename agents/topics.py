@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ..schemas.changes import CHANGE_POINTS
 from ..schemas.errors import GinghamError
 from ..schemas.pipeline import CHANGELOG, EVENTS, LEASES
 from ..schemas.settings import Settings
@@ -51,6 +52,10 @@ class Topics:
         (self.leases,) = topics(LEASES, "Read")
         self.all = [*self.inputs, *self.outputs, self.changelog, self.leases]
         self.group = settings.kafka.named(settings.kafka.group)
+        alerted = settings.alerts.covers(pipeline) and self.named(CHANGE_POINTS)
+        self.alert_groups = {
+            target: f"{self.group}.{pipeline}.{target}" for target in settings.alerts.targets if alerted
+        }
 
     def named(self, role: str) -> str | None:
         """The (first) topic with this role, unless it is turned off."""
@@ -61,8 +66,12 @@ class Topics:
         return f"{self.changelog.name}-{shard}"
 
     def rights(self) -> list[Right]:
+        alerts = [Right("group", group, ("Read",)) for group in self.alert_groups.values()]
+        if alerts:
+            alerts.append(Right("topic", str(self.named(CHANGE_POINTS)), ("Read",)))
         return [
             *(Right("topic", topic.name, topic.rights) for topic in self.all),
+            *alerts,
             Right("group", self.group, ("Read",)),
             Right("transactional-id", self.transactional_id(0), ("Write",)),
         ]

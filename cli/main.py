@@ -24,6 +24,8 @@ COMMANDS = {
     "restore": ("operating:restore", "Seed a pipeline from a backup or a saved model."),
     "reset": ("operating:reset", "Erase a pipeline's model, to learn its inputs again."),
     "skip": ("operating:skip", "Go on after retention or a recreated topic took unread events."),
+    "test-alert": ("integrating:test_alert", "Send a test alert to the webhook and to Alertmanager."),
+    "schemas": ("integrating:schemas", "Write OpenAPI, AsyncAPI and JSON Schemas into a folder."),
 }
 
 app = App(name="gingham", help="Online recommendations and change points on Kafka.", help_format="plaintext")

@@ -30,6 +30,10 @@ class Where:
                 "the settings have a namespace or credentials, which belong to a cluster, but no broker. "
                 "Set kafka.broker, or pass --broker."
             )
+        if not kafka.broker and not kafka.local:
+            raise GinghamError(
+                "no broker is set, and kafka.local is off. Set GINGHAM_BROKER to Kafka's HOST:PORT."
+            )
         return settings
 
 

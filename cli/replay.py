@@ -21,12 +21,14 @@ from ..schemas.ratings import ITEMS, RatingsSettings
 from ..schemas.settings import Settings
 from ..state.records import Recorder
 from ..state.store import Store, saved_folder
+from ..web.dashboard import report
 from .file_options import AS_IT_IS, AS_SET, File, Reading, Tuning, choose
 from .files import EventFile
 from .progress import Rejections, progress_bar, say
 from .tail import tombstone_line
 
 SUMMARY = "summary.json"
+REPORT = "report.html"
 
 
 def replay(
@@ -48,7 +50,7 @@ def replay(
     Args:
         pipeline: The pipeline's name: ratings or counts, unless the settings name others.
         file: CSV, TSV, .dat, JSON Lines or Parquet, gzipped or not. - is standard input.
-        out: The folder for each output as JSON lines, and for summary.json.
+        out: The folder for each output as JSON lines, summary.json and report.html.
         data_dir: Keep the model here, and go on from the one that is here.
         items: A file of items' titles and categories, to read first.
         evaluate: Score the recommender's lists as it learns, beside two baselines.
@@ -96,6 +98,7 @@ def replay(
             save_settings(model, store.folder)
     if out:
         (out / SUMMARY).write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
+        (out / REPORT).write_bytes(report(model).encode())
     print_summary(summary)
     for line in run.rejections.lines():
         say(line)

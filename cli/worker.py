@@ -12,6 +12,7 @@ from pathlib import Path
 from ..agents.clients import LOCAL_PORT
 from ..schemas.errors import GinghamError
 from ..schemas.settings import DATA_DIR, Settings
+from ..web.logs import start_logging
 from .broker import LocalKafka
 from .options import ANYWHERE, Where
 
@@ -26,8 +27,7 @@ def run(*, where: Where = ANYWHERE, data_dir: Path | None = None, http: str | No
         http: Where to serve the API and the dashboard, as HOST:PORT.
     """
     settings = where.settings({"data_dir": data_dir and str(data_dir), "http.address": http})
-    logging.basicConfig(level=logging.ERROR, format="%(asctime)s %(levelname)s %(message)s")
-    log.setLevel(logging.INFO)
+    start_logging(settings)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     status = 0
     try:

@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+CHANGE_POINTS = "change-points"
+
 Kind = Literal["change", "spike"]
 Direction = Literal["up", "down", "shift"]  # proportions, and other vectors, shift
 Level = float | list[float]

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
+from .alerts import AlertSettings, LogSettings
 from .counts import CountsSettings
 from .errors import GinghamError
 from .pipeline import PipelineSettings, Section
@@ -18,6 +19,7 @@ NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}"  # no dot, which parts a namespace, a p
 
 class KafkaSettings(Section, frozen=True, kw_only=True):
     broker: str | None = None
+    local: bool = True  # whether a local Kafka may stand in when no broker is set
     namespace: Annotated[str, Meta(pattern=rf"^{NAME}\Z")] | None = None
     group: str = "gingham"
     session_timeout: Annotated[float, Meta(ge=1)] = 6.0
@@ -77,6 +79,8 @@ class Settings(Section, frozen=True, kw_only=True):
     data_dir: str = DATA_DIR
     kafka: KafkaSettings = KafkaSettings()
     http: HttpSettings = HttpSettings()
+    alerts: AlertSettings = AlertSettings()
+    logs: LogSettings = LogSettings()
     pipelines: dict[str, RatingsSettings | CountsSettings] = field(
         default_factory=lambda: {"ratings": RatingsSettings(), "counts": CountsSettings()}
     )
@@ -85,6 +89,10 @@ class Settings(Section, frozen=True, kw_only=True):
         for name in self.pipelines:
             if not re.fullmatch(NAME, name):
                 raise ValueError(f"a pipeline's name may hold only letters, digits, _ and -, unlike {name!r}")
+        for name in set(self.alerts.pipelines or ()) - self.pipelines.keys():
+            raise ValueError(
+                f"alerts.pipelines names {name!r}, which is not one of {', '.join(self.pipelines)}"
+            )
 
     def pipeline(self, name: str) -> PipelineSettings:
         if name not in self.pipelines:

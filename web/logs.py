@@ -1,0 +1,47 @@
+"""A worker's log, on standard error: one line for each record, as text or as JSON."""
+
+import json
+import logging
+from collections.abc import Collection
+
+from ..schemas.settings import Settings
+from ..schemas.times import format_time
+
+
+class TextFormatter(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        # An id that holds a line break, or a terminal's escape code, must not act as one.
+        message = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in record.message)
+        return f"{self.formatTime(record)} {record.levelname} {message}"
+
+
+class JsonFormatter(logging.Formatter):
+    """A message about one pipeline begins with its name. `extra={"fields": {...}}` adds keys."""
+
+    def __init__(self, pipelines: Collection[str]) -> None:
+        super().__init__()
+        self._pipelines = pipelines
+
+    def format(self, record: logging.LogRecord) -> str:
+        message = record.getMessage()
+        entry = {
+            "time": format_time(record.created),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": message,
+        }
+        if (subject := message.partition(":")[0]) in self._pipelines:
+            entry["pipeline"] = subject
+        if record.exc_info:
+            entry["exception"] = self.formatException(record.exc_info)
+        return json.dumps(entry | getattr(record, "fields", {}), default=str)
+
+
+def start_logging(settings: Settings) -> None:
+    handler = logging.StreamHandler()
+    as_json = settings.logs.format == "json"
+    handler.setFormatter(JsonFormatter(settings.pipelines) if as_json else TextFormatter())
+    # Libraries log only their errors, whatever the level: their chatter can hold credentials.
+    logging.basicConfig(level=logging.ERROR, handlers=[handler], force=True)
+    logging.getLogger("gingham").setLevel(settings.logs.level.upper())
+    logging.captureWarnings(True)

@@ -1,0 +1,68 @@
+"""Prometheus metrics. A pipeline's are those of its last commit, so that every worker reports the same."""
+
+import asyncio
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+
+from ..agents.worker import Worker
+from .lags import Lags
+
+SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+# The numbers in a status that only grow. Every other number in it is a gauge.
+COUNTERS = {
+    "events": "Events learned.",
+    "rejected": "Events sent to the dead letters.",
+    "skipped": "Events left out by the filter, or as repeats.",
+    "change_points": "Changes and spikes found.",
+}
+
+
+class Metrics:
+    def __init__(self, worker: Worker, lags: Lags) -> None:
+        self._worker = worker
+        self._lags = lags
+        self._latest_lags: list[int | None] = []
+        self._registry = CollectorRegistry()
+        self._registry.register(self)
+        ProcessCollector(registry=self._registry)
+        self.requests = Histogram(
+            "gingham_http_request_duration_seconds",
+            "Time to answer an HTTP request.",
+            ("route", "status"),
+            buckets=SECONDS,
+            registry=self._registry,
+        )
+        self.alerts = Counter(
+            "gingham_alerts",
+            "Attempts to pass on a change point, by outcome: sent, retried, dropped or stale.",
+            ("pipeline", "target", "outcome"),
+            registry=self._registry,
+        )
+
+    async def scrape(self) -> bytes:
+        self._latest_lags = await asyncio.gather(*map(self._lags.of, self._worker.shards.values()))
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Metric]:
+        yield GaugeMetricFamily("gingham_ready", "Whether /readyz passes.", not self._worker.problems())
+        families: dict[str, CounterMetricFamily | GaugeMetricFamily] = {}
+        for pipeline, name, meaning, value in self._readings():
+            if isinstance(value, int | float):
+                family = CounterMetricFamily if name in COUNTERS else GaugeMetricFamily
+                if name not in families:
+                    families[name] = family(f"gingham_{name}", meaning, labels=["pipeline"])
+                families[name].add_metric([pipeline], value)
+        yield from families.values()
+
+    def _readings(self) -> Iterator[tuple[str, str, str, Any]]:
+        for (name, shard), lag in zip(self._worker.shards.items(), self._latest_lags, strict=True):
+            yield name, "owner", "Whether this worker runs the model.", shard.state == "active"
+            yield name, "lag_messages", "Input messages not yet learned.", lag
+            if position := shard.position:
+                yield name, "last_commit_timestamp_seconds", "When the owner last committed.", position.time
+                for key, value in msgspec.json.decode(position.status).items():
+                    yield name, key, COUNTERS.get(key, f"`{key}` in the pipeline's status."), value
