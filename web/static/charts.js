@@ -4,6 +4,7 @@
 const CLUSTER_COLOURS = [
   "#3d6f9e", "#d9694f", "#4f9d83", "#dba53f", "#86689f", "#5ea7c4",
   "#b5566f", "#8da351", "#9b7a5c", "#5d6b7c", "#dd8f9b", "#2f7f7f",
+  "#8c93d1", "#c9803a", "#6f8a6a", "#a8458f", "#27507a", "#b3a23e", "#8a4a3c", "#7fb8a8",
 ];
 const clusterColour = (cluster) => CLUSTER_COLOURS[cluster % CLUSTER_COLOURS.length];
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();

@@ -25,6 +25,7 @@ function countPanels(history, status) {
   const ahead = [...times.slice(1), status.open_from];
   const foreseen = (name) => history.map((slice) => slice.forecast[name]);
   const dotted = { color: colour("faint"), dash: "dot", width: 1 };
+  const faintly = { color: "#ffffff99", dash: "1px,2px", width: 0.8 };
   const edge = { hoverinfo: "skip", fillcolor: `${colour("blue")}22` };
 
   function shares(name, letter) {
@@ -35,12 +36,12 @@ function countPanels(history, status) {
       const area = { stackgroup: name, fillcolor: `${clusterColour(cluster)}dd`, yhoverformat: ".0%" };
       return [
         line(`${letter}${cluster}`, times, share, { width: 0, color: clusterColour(cluster) }, area),
-        line("", ahead, foreseen(name).map(upTo), { ...dotted, color: "#ffffffaa" }, { hoverinfo: "skip" }),
+        line("", ahead, foreseen(name).map(upTo), faintly, { hoverinfo: "skip" }),
       ];
     }).flat();
   }
 
-  const whole = { range: [0, 1], tickformat: ".0%", tickvals: [0, 0.5, 1] };
+  const whole = { range: [0, 1], tickformat: ".0%", tickvals: [0.5, 1] };
   const most = Math.max(1, ...seen("events"));
   return [
     {
@@ -58,7 +59,8 @@ function countPanels(history, status) {
     { title: "<b>β</b>  share of columns in each cluster", weight: 1, y: whole, traces: shares("beta", "C") },
     {
       title: "<b>π</b>  excess zeros",
-      weight: 0.6,
+      weight: 0.7,
+      y: { nticks: 5 },
       traces: [line("forecast", ahead, foreseen("pi"), dotted), line("π", times, seen("pi"), { color: colour("green") })],
     },
   ];
@@ -109,17 +111,19 @@ function drawBlocks({ lift, latest }) {
     const intensity = latest?.intensity[q]?.[l];
     return `R${q} × C${l}: ${number(value)}× the expected, and ${number(intensity)} events a cell`;
   };
+  const side = Math.max(lift.length, lift[0]?.length ?? 0);
+  const label = (value) => (side > 8 && value < 1.5 ? "" : value.toFixed(value < 10 ? 1 : 0));
   const blocks = {
     type: "heatmap",
     x: (lift[0] ?? []).map((_, l) => `C${l}`),
     y: lift.map((_, q) => `R${q}`),
     z: lift.map((row) => row.map((value) => Math.log2(Math.max(value, 1e-3)))),
-    text: lift.map((row) => row.map((value) => value.toFixed(1))),
-    texttemplate: lift.length * lift[0]?.length <= 150 ? "%{text}" : "",
-    textfont: { size: 11 },
+    text: lift.map((row) => row.map(label)),
+    texttemplate: side <= 20 ? "%{text}" : "",
+    textfont: { size: side <= 8 ? 12 : 9 },
     customdata: lift.map((row, q) => row.map((value, l) => describe(value, q, l))),
     hovertemplate: "%{customdata}<extra></extra>",
-    colorscale: [[0, "#b9cde0"], [0.5, "#fbf8f5"], [1, "#cf4037"]],
+    colorscale: [[0, colour("heat-cold")], [0.5, colour("heat-low")], [1, colour("red")]],
     zmin: -3, zmax: 3, showscale: false, xgap: 2, ygap: 2,
   };
   const labels = axis({ type: "category", showgrid: false, fixedrange: true, ticks: "" });

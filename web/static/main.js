@@ -90,14 +90,14 @@ function drawChanges([name, changes, chosen]) {
   const entry = (change) => element("li", {}, element("button",
     { ariaCurrent: change === chosen ? "true" : null, onclick: () => (location.hash = `${name}/${change.id}`) },
     kindLabel(change), element("time", {}, moment(change.time)), small(change.signals.map(signalName).join(", "))));
-  byId("alarm-count").textContent = changes.length ? `the latest ${changes.length}` : "";
+  byId("alarm-count").textContent = changes.length ? "choose one here or on the chart" : "";
   fill(byId("changes"), changes.map(entry), "None so far.");
   byId("explanation").hidden = !chosen;
   if (!chosen) return;
   const scalars = chosen.signals.filter((signal) => !Array.isArray(chosen.after[signal]));
   const parts = [
-    element("p", {}, kindLabel(chosen), " ", small(`probability ${percent(chosen.probability)} · raised ${moment(chosen.detected_at)}`)),
-    element("p", { className: "words" }, chosen.summary),
+    element("p", {}, kindLabel(chosen), small(` · probability ${percent(chosen.probability)} · raised ${moment(chosen.detected_at)}`)),
+    element("p", { className: "words" }, chosen.summary.replace(chosen.time, moment(chosen.time))),
     table(["Signal", "Expected", "Seen"], scalars.map((signal) => [signalName(signal), number(chosen.before[signal]), number(chosen.after[signal])])),
     table(["Driven by", "Expected", "Seen"], chosen.drivers.map((one) => [driverName(one), number(one.expected), number(one.observed)])),
   ];

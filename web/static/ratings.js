@@ -1,6 +1,8 @@
 // A ratings pipeline: its error over time, its learned levels, and what it offers one user.
 "use strict";
 
+const PERIODS_FOR_SMOOTHING = 60; // each so many widen the median by one period on either side
+
 const ratings = {
   figures: (status) => [
     ["Users", number(status.users)],
@@ -27,15 +29,29 @@ const ratings = {
 
 function ratingPanels(history, dated) {
   const x = history.map((period) => (dated ? period.time : period.events));
-  const series = (label, name, hue, more) => line(label, x, history.map((period) => period[name]), { color: colour(hue) }, more);
+  const reach = Math.floor(history.length / PERIODS_FOR_SMOOTHING);
+
+  /** Each period, and over it the median of its neighbours. */
+  function series(label, name, hue) {
+    const values = history.map((period) => period[name]);
+    const medians = values.map((_, at) => {
+      const near = values.slice(Math.max(at - reach, 0), at + reach + 1).filter((value) => value !== null);
+      return near.sort((a, b) => a - b)[near.length >> 1];
+    });
+    return [
+      line(label, x, values, { color: colour(hue), width: 1 }, { opacity: 0.3, ...(values.length < 2 && { mode: "markers" }) }),
+      line("", x, medians, { color: colour(hue), width: 2 }, { hoverinfo: "skip" }),
+    ];
+  }
+
   const key = (label, hue) => `<span style="color:${colour(hue)}">${label}</span>`;
   const errors = {
     title: `<b>Error</b>  ${key("RMSE", "red")} and ${key("MAE", "blue")} of each prediction, made before learning`,
     weight: 1.6,
-    traces: [series("RMSE", "rmse", "red"), series("MAE", "mae", "blue")],
+    traces: [...series("RMSE", "rmse", "red"), ...series("MAE", "mae", "blue")],
   };
-  const mean = { title: "<b>Mean rating</b>", weight: 1, traces: [series("mean", "mean_rating", "green")] };
-  const volume = { title: "<b>Volume</b>  ratings an hour", weight: 1, y: { type: "log", dtick: 1 }, traces: [series("volume", "volume", "faint")] };
+  const mean = { title: "<b>Mean rating</b>", weight: 1, traces: series("mean", "mean_rating", "green") };
+  const volume = { title: "<b>Volume</b>  ratings an hour", weight: 1, y: { type: "log", nticks: 5 }, traces: series("volume", "volume", "faint") };
   return dated ? [errors, mean, volume] : [errors, mean];
 }
 
