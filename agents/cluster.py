@@ -35,6 +35,13 @@ DENIED = {
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
 }
+# What a partition answers for a moment when it is new, or its leader has moved.
+LEADERLESS = {
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.OFFSET_NOT_AVAILABLE,
+    KafkaError.UNKNOWN_TOPIC_OR_PART,
+}
 ASK_FOR_RIGHTS = "`gingham topics` prints the topics and rights to ask for."
 
 Partition = tuple[str, int]
@@ -171,12 +178,18 @@ class Cluster:
         return {at.metadata for at in asked[group].result().topic_partitions}
 
     def _offsets(self, partitions: Iterable[Partition], spec: Any) -> dict[Partition, int]:
-        asked = self._admin.list_offsets(
-            {TopicPartition(*partition): spec for partition in partitions},
-            isolation_level=IsolationLevel.READ_COMMITTED,
-            request_timeout=TIMEOUT,
-        )
-        return {(at.topic, at.partition): future.result().offset for at, future in asked.items()}
+        wanted = {TopicPartition(*partition): spec for partition in partitions}
+        deadline = time.monotonic() + TIMEOUT
+        while True:
+            asked = self._admin.list_offsets(
+                wanted, isolation_level=IsolationLevel.READ_COMMITTED, request_timeout=TIMEOUT
+            )
+            try:
+                return {(at.topic, at.partition): future.result().offset for at, future in asked.items()}
+            except KafkaException as error:
+                if code_of(error) not in LEADERLESS or time.monotonic() > deadline:
+                    raise
+            time.sleep(0.05)
 
     def _await_topics(self, names: Collection[str]) -> None:
         """Brokers learn of a new topic a moment after it is created."""
