@@ -60,7 +60,6 @@ function countPanels(history, status) {
     {
       title: "<b>π</b>  excess zeros",
       weight: 0.7,
-      y: { nticks: 5 },
       traces: [line("forecast", ahead, foreseen("pi"), dotted), line("π", times, seen("pi"), { color: colour("green") })],
     },
   ];
@@ -131,16 +130,14 @@ function drawBlocks({ lift, latest }) {
 }
 
 function drawMembers({ rows, columns }) {
-  function side(title, letter, clusters) {
-    const entries = clusters.filter(({ size }) => size).map(({ cluster, size, members }) => {
-      const ids = members.flatMap(({ id }) => [", ", theirs(id)]).slice(1);
-      return element("li", {},
-        element("b", { style: `background: ${clusterColour(cluster)}` }, `${letter}${cluster}`),
-        small(number(size)),
-        element("details", {}, element("summary", {}, ids)));
-    });
-    return entries.length ? [element("h3", {}, title), element("ol", {}, entries)] : [];
-  }
-  const sides = [...side("Rows", "R", rows), ...side("Columns", "C", columns)];
-  fill(byId("members"), sides, "Clusters appear once the first slice has closed.");
+  const entries = (letter, clusters) => clusters.filter(({ size }) => size).map(({ cluster, size, members }) => {
+    const ids = members.flatMap(({ id }) => [", ", theirs(id)]).slice(1);
+    return element("li", {},
+      element("b", { style: `background: ${clusterColour(cluster)}` }, `${letter}${cluster}`),
+      small(number(size)),
+      element("details", {}, element("summary", {}, ids)));
+  });
+  const none = "None until the first slice has closed.";
+  fill(byId("row-clusters"), entries("R", rows), none);
+  fill(byId("column-clusters"), entries("C", columns), none);
 }

@@ -47,7 +47,7 @@ async function refresh() {
 
 function draw() {
   const { name, status, changes, rejections } = view;
-  view.chosen = changes.find((change) => change.id === wanted().change) ?? changes[0];
+  view.chosen = changes.find((change) => change.id === (wanted().change ?? change.id));
   document.querySelector("main").hidden = false;
   for (const section of document.querySelectorAll("[data-kind]")) section.hidden = section.dataset.kind !== status.kind;
   const notice = status.reasons.length ? `Most recent events were rejected: ${status.reasons[0]}` : status.learning;
@@ -102,6 +102,8 @@ function drawChanges([name, changes, chosen]) {
     table(["Driven by", "Expected", "Seen"], chosen.drivers.map((one) => [driverName(one), number(one.expected), number(one.observed)])),
   ];
   byId("explanation").replaceChildren(...parts.filter(Boolean));
+  const list = byId("changes"), { offsetTop, offsetHeight } = list.querySelector("[aria-current]");
+  list.scrollTop = Math.max(Math.min(list.scrollTop, offsetTop), offsetTop + 1.5 * offsetHeight - list.clientHeight);
 }
 
 function driverName({ part, row, column }) {
