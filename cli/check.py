@@ -79,7 +79,7 @@ def _check_topics(
     settings: Settings, target: Target, scratch: Pipeline[Any], last: int
 ) -> tuple[Rejections, int]:
     names = [topic.name for topic in Topics(settings, target.name).inputs if topic.role == target.role]
-    fetches = chain.from_iterable(read_topic(settings.kafka, name, last) for name in names)
+    fetches = chain.from_iterable(read_topic(settings, name, last) for name in names)
     messages = sorted(chain.from_iterable(fetches), key=lambda message: message.timestamp()[1])
     if not messages:
         raise GinghamError(

@@ -59,7 +59,8 @@ def demo(*, exit: Annotated[bool, Parameter(negative=())] = False, http: str | N
     """
     films, flights = _load_data()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), ExitStack() as stack:
+    # In this order, Ctrl-C lets the worker finish before its broker goes.
+    with ExitStack() as stack, suppress(KeyboardInterrupt):
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="gingham-demo-")))
         _say("Starting Apache Kafka and a worker.")
         kafka = stack.enter_context(LocalKafka(folder, port=0))
@@ -146,7 +147,7 @@ class Show:
                         return
 
     def _read(self, topic: str) -> list[Any]:
-        return list(chain.from_iterable(read_topic(self.settings.kafka, topic)))
+        return list(chain.from_iterable(read_topic(self.settings, topic)))
 
 
 def _load_data() -> tuple[Any, Any]:

@@ -30,7 +30,7 @@ def status(*, where: Where = ANYWHERE, json: bool = False) -> None:
         json: Print one JSON object for each pipeline.
     """
     settings = where.settings()
-    with _cluster(settings) as cluster:
+    with open_cluster(settings) as cluster:
         reports = [_report(settings, cluster, name) for name in settings.pipelines]
     for report in reports:
         if json:
@@ -53,7 +53,7 @@ def topics(*, where: Where = ANYWHERE, apply: bool = False) -> None:
     plans = plan(settings).values()
     every = {topic.name: topic for each in plans for topic in each.all}
     if apply:
-        with _cluster(settings) as cluster:
+        with open_cluster(settings) as cluster:
             cluster.create_missing(every.values())
             for each in plans:
                 cluster.configure(each.changelog)
@@ -121,7 +121,7 @@ def skip(pipeline: str, /, *, where: Where = ANYWHERE) -> None:
 
 
 @contextmanager
-def _cluster(settings: Settings) -> Iterator[Cluster]:
+def open_cluster(settings: Settings) -> Iterator[Cluster]:
     cluster = Cluster(settings.kafka)
     cluster.connect()
     try:
@@ -134,7 +134,7 @@ def _cluster(settings: Settings) -> Iterator[Cluster]:
 def open_upkeep(where: Where, pipeline: str) -> Iterator[Upkeep]:
     settings = where.settings()
     settings.pipeline(pipeline)
-    with _cluster(settings) as cluster:
+    with open_cluster(settings) as cluster:
         yield Upkeep(settings, pipeline, cluster)
 
 

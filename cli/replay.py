@@ -85,6 +85,8 @@ def replay(
         if data_dir:
             store = stack.enter_context(Store(saved_folder(data_dir, name)))
             recorder.load(store.records())
+        else:  # no live pipeline will take over from this one, so it need not note where it ends
+            model.frontier.go_live([])
         scores = _scoring(model, len(source.events), evaluate, held_out)
         run = Run(model, _open_outputs(out, chosen.outputs, stack) if out else {})
         for each in files:

@@ -7,7 +7,6 @@ from confluent_kafka import KafkaError, KafkaException
 from cyclopts import Parameter
 
 from ..agents.clients import new_producer
-from ..agents.cluster import Cluster
 from ..agents.topics import Topics
 from ..pipelines.frames import LINE, PROBLEM, Table, to_messages
 from ..schemas.decoding import unmarked
@@ -17,6 +16,7 @@ from ..schemas.ratings import ITEMS
 from ..schemas.settings import Settings
 from .file_options import AS_IT_IS, AS_SET, File, Reading, Target, Tuning, choose
 from .files import EventFile
+from .operating import open_cluster
 from .options import ANYWHERE, Where
 from .progress import Rejections, progress_bar, say
 
@@ -71,9 +71,8 @@ class Sender:
         inputs = [topic for topic in Topics(settings, target.name).inputs if topic.role == target.role]
         if not inputs:
             raise GinghamError(f"the settings turn off the {target.role} topic of {target.name}.")
-        cluster = Cluster(settings.kafka)
-        cluster.connect()
-        cluster.create_missing(inputs[:1])
+        with open_cluster(settings) as cluster:
+            cluster.create_missing(inputs[:1])
         self.topic = inputs[0].name
         self.delivered = 0
         chosen = target.settings

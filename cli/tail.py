@@ -17,7 +17,8 @@ from ..agents.topics import Topics
 from ..schemas.decoding import UNREADABLE, codec_of
 from ..schemas.errors import GinghamError
 from ..schemas.pipeline import EVENTS
-from ..schemas.settings import KafkaSettings
+from ..schemas.settings import Settings
+from .operating import open_cluster
 from .options import ANYWHERE, Where
 
 MESSAGES_IN_POLL = 10_000
@@ -42,7 +43,7 @@ def tail(
     settings = where.settings()
     name, _, role = topic.partition(".")
     named = Topics(settings, name).named(role or EVENTS) if name in settings.pipelines else None
-    for messages in read_topic(settings.kafka, named or topic, last, follow):
+    for messages in read_topic(settings, named or topic, last, follow):
         sys.stdout.buffer.writelines(json_line(message.key(), message.value()) for message in messages)
         sys.stdout.flush()
 
@@ -63,16 +64,15 @@ def json_line(key: bytes | None, value: bytes | None) -> bytes:
 
 
 def read_topic(
-    kafka: KafkaSettings, topic: str, last: int | None = None, follow: bool = False
+    settings: Settings, topic: str, last: int | None = None, follow: bool = False
 ) -> Iterator[list[Any]]:
     """A topic's committed messages, up to where it ends now unless `follow` is set."""
-    cluster = Cluster(kafka)
-    cluster.connect()
-    partitions = partitions_of(cluster.describe([topic]))
-    if not partitions:
-        raise GinghamError(f"there is no topic {topic}. `gingham topics` lists those of the pipelines.")
-    starts, ends = cluster.starts(partitions), cluster.ends(partitions)
-    with closing(new_consumer(kafka, {"auto.offset.reset": "earliest", "log_level": 0})) as consumer:
+    config = {"auto.offset.reset": "earliest", "log_level": 0}
+    with open_cluster(settings) as cluster, closing(new_consumer(settings.kafka, config)) as consumer:
+        partitions = partitions_of(cluster.describe([topic]))
+        if not partitions:
+            raise GinghamError(f"there is no topic {topic}. `gingham topics` lists those of the pipelines.")
+        starts, ends = cluster.starts(partitions), cluster.ends(partitions)
         for partition in partitions:
             start, end = starts[partition], ends[partition]
             if last is None:

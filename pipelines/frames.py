@@ -131,7 +131,7 @@ class Layout:
                 columns[name], found = self._read_column(name, self._given(table, name), header, erasures)
             except AmbiguousError as error:
                 raise UnsettledError(f"{self._where} {lines[error.position]}: {header} {error}") from None
-            problems = found | problems
+            problems = {**found, **problems}
         return pa.table({**columns, LINE: pa.array(lines, pa.int64()), PROBLEM: sparse(problems, len(table))})
 
     def _given(self, table: Table, name: str) -> Column:

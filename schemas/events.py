@@ -25,12 +25,12 @@ class Event(Struct, kw_only=True, gc=False, omit_defaults=True):
 
 
 def own_message(events: Sequence[Any]) -> bytes:
-    """One or more events in gingham's own field names, as a message that every pipeline reads as it is.
+    """Events in gingham's own field names, as a message that every pipeline reads as it is.
 
     It is a JSON array that starts with "gingham", and no `fields`, `filter` or `envelope` applies to it.
     A string in place of an event stands for one that could not be read, and says why.
     """
-    return OWN_MARK + json.encode(events)[1:]
+    return OWN_MARK + json.encode(events)[1:] if events else b"[]"
 
 
 class Message(Protocol):

@@ -1,7 +1,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
-from listener import Listener, rated
+from listener import Listener, message, rated
 
+from gingham.pipelines.kinds import build
+from gingham.schemas.ratings import RatingsSettings
 from gingham.state.records import Recorder, snapshot
 
 
@@ -42,3 +44,15 @@ def test_repeats_do_not_depend_on_batches_or_restarts(events, cut):
     for event in events[cut:]:
         interrupted.hear(event)
     assert snapshot(interrupted) == snapshot(Listener(**keys).hear(*events))
+
+
+@given(st.lists(st.builds(rated, st.integers(0, 5), st.integers(0, 5)), max_size=20), st.integers(0, 20))
+def test_ids_past_the_limit_are_rejected_however_events_are_batched(events, cut):
+    whole, split = (build("ratings", RatingsSettings(max_ids=3)) for _ in range(2))
+    whole.process(list(map(message, events)))
+    for part in (events[:cut], events[cut:]):
+        split.process(list(map(message, part)))
+    assert whole.status() == split.status()
+    assert max(whole.status().users, whole.status().items) <= 3
+    distinct = max(len({event[name] for event in events}) for name in ("user", "item"))
+    assert bool(whole.rejected) == (distinct > 3)
