@@ -6,13 +6,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import chdtri
 
 from ..arrays import Floats
 from ..stateful import Stateful
 from .noise import MEMORY, WARM_UP, Noise, squared_distance
 from .runs import SETTLED, Runs
 from .season import Season, present_mean
+from .standing_out import stands_out
 
 HAZARD = 0.01
 CERTAINTY = 0.8  # the posterior probability at which a change is raised
@@ -21,13 +21,13 @@ HORIZON = 100  # a change that began longer ago than this is no news
 SPIKE = 6.0  # standard deviations
 CONTEXT = 12  # points before a movement that give the level it left
 LEAST_SHIFT = 1.5  # standard deviations of one point: a smaller change of level is drift
-PRECEDENT = 0.5  # a movement is no news if the same time of an earlier cycle explains this share of it
+UNEXPLAINED = 0.5  # a movement is no news if the same time of an earlier cycle leaves only this share of it
 FIRST_WEEK = 0.75  # of the daily swing may be put down to a weekend, until one has been seen
-COMPARED = 1000  # earlier points whose movements a change must stand out from
-TYPICAL = 0.3  # the share of them that may be real changes without hiding the next one
-FALSE_CHANGES = 0.1  # that noise may be expected to pass, in all the points so far
-LONG_RUN = 20_000  # points, after which that standard stops rising
-DOUBT = 5  # movements' worth of points that it takes to half believe their spread
+LEAP = 8.0  # standard deviations
+COMPARED, SEARCHED = (
+    1000,
+    4000,
+)  # earlier points that a movement must stand out from, and how far back to find them
 LARGEST = 1e100
 
 
@@ -152,47 +152,50 @@ class ChangeDetector(Stateful):
     def matters(self, start: int, stop: int) -> bool:
         """Whether the movement over these points is large enough, and not the season's doing."""
         before, after, _ = self.movement(start, stop)
-        size = self._deviations(after - before)
         least = max(self._smallest, FIRST_WEEK * self.season.unexplored / self._sensitivity)
-        if not (size > LEAST_SHIFT / self._sensitivity and np.linalg.norm(after - before) > least):
-            return False
-        first = self._context(start)
+        large = self._deviations(after - before) > LEAST_SHIFT / self._sensitivity
+        return bool(
+            large
+            and np.linalg.norm(after - before) > least
+            and not self._precedent(start, stop, after - before)
+        )
 
-        def shift(lag: int) -> Floats:
-            points = self.season.points(first - lag, stop - lag)
-            return present_mean(points[start - first :]) - present_mean(points[: start - first])
+    def _precedent(self, start: int, stop: int, shift: Floats) -> bool:
+        """Whether the series did much the same a cycle ago. People and schedulers may be a little early or late."""
+        season, slack, size = self.season, self.season.slack, self._deviations(shift)
+        first, recent = start - slack - CONTEXT, max(start, stop - SETTLED)
 
-        # People and schedulers are not punctual, so the precedent may be a little early or late.
-        lags = [lag + slip for lag in self.season.lags for slip in _slips(lag) if lag + slip >= stop - start]
-        now, precedents = shift(0), [shift(lag) for lag in lags]
+        def level(lag: int, slip: int = 0) -> Floats:
+            base = present_mean(season.points(first - lag, start - slack - lag))
+            return present_mean(season.points(recent - lag + slip, stop - lag + slip)) - base
+
+        now = level(0)
+        for lag in season.lags:
+            for slip in (
+                range(-slack, slack + 1) if 0 <= first - lag + CONTEXT and stop - lag <= start else ()
+            ):
+                unexplained = UNEXPLAINED if abs(slip) <= 1 else UNEXPLAINED / 2
+                if self._deviations(now - level(lag, slip)) < unexplained * size:
+                    return True
         # When the day that failed to come would have ended, a series that stays flat has not risen.
-        lately = self.period and start - self.changed < self.season.candidates[0]
-        if lately and len(self.shift) and self.shift @ (after - before) < 0:
-            precedents.append(0 * now)
-        return not any(self._deviations(now - earlier) < (1 - PRECEDENT) * size for earlier in precedents)
+        undoing = len(self.shift) and self.shift @ shift < 0 and self._deviations(now) < UNEXPLAINED * size
+        return bool(undoing and self.period and start - self.changed < season.candidates[0])
 
     def _stands_out(self, start: int, stop: int) -> bool:
-        """Whether this movement is rare among those that the series has really made over as many points.
-
-        Noise that lingers makes far larger movements than its size from one point to the next suggests.
-        """
         if start < 2 * WARM_UP:  # too little is known to trust anything but a leap
             before, after, _ = self.movement(start, stop)
-            return self._deviations(after - before) > SPIKE / self._sensitivity
-        earlier, later = start - self._context(start), stop - start
-        first = max(0, start - COMPARED)
-        points = self.season.points(first, stop) - self.season.expected(np.arange(first, stop))
-        points = points[np.isfinite(points[:, 0])]
-        if len(points) < 3 * (earlier + later):
-            return True
-        sums = np.cumsum((points - points[-1]) @ self.noise.whitener().T, axis=0)
-        left, middle, right = sums[: -earlier - later], sums[earlier:-later], sums[earlier + later :]
-        shifts = np.square((right - middle) / later - (middle - left) / earlier).sum(axis=1)
-        size = points.shape[1]
-        spread = np.quantile(shifts[:-later], 1 - TYPICAL) / chdtri(size, TYPICAL)
-        spread *= len(points) / (len(points) + DOUBT * (earlier + later))
-        chance = min(FALSE_CHANGES * self._sensitivity**3 / min(self.seen, LONG_RUN), 1)
-        return bool(shifts[-1] > spread * chdtri(size, chance))
+            return self._deviations(after - before) > LEAP / self._sensitivity
+        first, context = max(0, start - SEARCHED), self._context(start)
+        points = self.season.points(first, stop)
+        telling = np.isfinite(points[:, 0])
+        # Where a series stands still, as in an empty night, it shows nothing of its noise.
+        still = (points[1:] == points[:-1]).all(axis=1)
+        telling[2 : context - first] &= ~(still[1:] & still[:-1])[: max(context - first - 2, 0)]
+        earlier, later = (
+            int(telling[a - first : b - first].sum()) for a, b in ((context, start), (start, stop))
+        )
+        points = (points - self.season.expected(np.arange(first, stop)))[telling][-COMPARED:]
+        return stands_out(points @ self.noise.whitener().T, earlier, later, self.seen, self._sensitivity)
 
     def _point(self, x: ArrayLike) -> Floats:
         point = np.array(x, float).ravel()
@@ -229,10 +232,12 @@ class ChangeDetector(Stateful):
             self.changed = max(self.changed, self.runs.begun(0, self.seen - 2 * SETTLED)[1])
 
     def _learn(self, index: int, point: Floats, variance: float) -> float:
+        self.noise.allow(variance)
         whitener = self.noise.whitener()
         inflation = max(1.0, variance * float(np.vdot(whitener, whitener)) / len(point)) if variance else 1.0
         distance = self.runs.learn(index, point, whitener, inflation, self._hazard, self.noise.tempering)
-        self.noise.learn(point, whitener, inflation)
+        if not (variance and self.season.still):  # an empty sample is no measure of a full one's noise
+            self.noise.learn(point, whitener, inflation)
         return math.sqrt(max(distance - len(point) + 1, 0))
 
     def _judge(self, index: int, surprise: float) -> Alarm | None:
@@ -243,7 +248,7 @@ class ChangeDetector(Stateful):
         if probability > CERTAINTY:
             alarm = self._alarm("change", start, stop, probability)
             # A movement that does not matter yet may be the start of one that does.
-            if alarm or stop - start > CONTEXT:
+            if alarm or stop - start > CONTEXT + 2 * self.season.slack:
                 self.runs.settle(start, stop - SETTLED)
                 self.changed, self.jumped = start, None
                 self.shift = alarm.after - alarm.before if alarm else np.zeros(0)
@@ -265,12 +270,7 @@ class ChangeDetector(Stateful):
         return self._alarm("spike", start, index, 1 - 1 / (1 + self.jump**2))  # Cantelli's bound
 
     def _alarm(self, kind: Literal["change", "spike"], start: int, stop: int, chance: float) -> Alarm | None:
-        if not self.matters(start, stop) or (kind == "change" and not self._stands_out(start, stop)):
+        if not self.matters(start, stop) or not self._stands_out(start, stop):
             return None
         before, after, _ = self.movement(start, stop)
         return Alarm(kind, start, stop - start, min(chance, 1.0), before, after)
-
-
-def _slips(lag: int) -> range:
-    reach = min(lag // 24, 1) + min(lag // 288, 10)
-    return range(-reach, reach + 1)

@@ -15,6 +15,7 @@ RANGE_SHARE = 0.3  # of a series' long-run spread counts as noise, so that a smo
 RANGE_CLIP = 25.0  # in variances: an outage must not blunt the detector for long after it
 CLIP = 8.0  # a step's squared distance counts up to this far above the dimension, so changes are not noise
 MOST_CORRELATION = 0.5
+MOST_INFLATION = 1000.0
 RESOLUTION = 1e-6  # of the series' size: a constant series still has a scale
 TINY = 1e-60
 
@@ -44,6 +45,13 @@ class Noise(Stateful):
         self.axes["variance"] = np.square(np.clip(points - middle, -2 * limit, 2 * limit)).mean(axis=0)
         self.axes["last"], self.axes["earlier"] = points[-1], points[-2]
         self.tally = np.array([(len(points), 0, 0, 1)], TALLY)
+
+    def allow(self, variance: float) -> None:
+        """Some point is known to have this variance, so the usual one cannot be vanishingly small."""
+        if variance > MOST_INFLATION * self.covariance[0, 0]:
+            np.fill_diagonal(
+                self.covariance, np.maximum(self.covariance.diagonal(), variance / MOST_INFLATION)
+            )
 
     def whitener(self) -> Floats:
         """The matrix that turns a difference into independent standard deviations."""

@@ -10,6 +10,7 @@ CYCLES = 7  # at most, in a profile
 LONG_CYCLES = 4  # of the longest period are kept
 SHORTEST, LONGEST = 4, 100_000  # periods
 LEAST_KEPT = 256
+MOST_SLACK = 30
 SEARCHED = 6144  # points kept, and searched for a period, when none is given
 GAIN = 0.85  # a season must cut the error of the simpler choice to this share
 LEAST_CORRELATION = 0.5
@@ -76,6 +77,18 @@ class Season(Stateful):
         """How far back to look for a precedent."""
         longer = [period for period in self.candidates if period > self.period]
         return [self.period, 2 * self.period, *longer] if self.period else longer
+
+    @property
+    def slack(self) -> int:
+        """By how many points a cycle's events may be early or late: a quarter of an hour in a day."""
+        shortest = self.candidates[0] if self.candidates else 0
+        return min(max(shortest // 96, shortest >= HOURS), MOST_SLACK)
+
+    @property
+    def still(self) -> bool:
+        """Whether the last point is exactly the one before."""
+        past = self.past.data
+        return past[(self.seen - 1) % len(past)].tobytes() == past[(self.seen - 2) % len(past)].tobytes()
 
     @property
     def unexplored(self) -> float:

@@ -23,10 +23,10 @@ VOTES, VOTING = (
     16,
 )  # checks that must then agree, and the slices between them: a lunch hour is no new stream
 FEWEST_CELLS = 5  # in a typical row and column of a slice that is to be clustered on its own
-FEWEST_MEMBERS = 5  # in a typical cluster
-DENSE = 0.1
+FEWEST_MEMBERS = 8  # in a typical cluster
+DENSE = INFLATED = 0.1  # shares of cells: non-zero, and zero other than by chance
 SURE = 0.97  # the mean probability of a label at which pooling has nothing to add
-OVERDISPERSED = 3.0
+OVERDISPERSED = 2.0
 LASTING = 0.3  # agreement between two slices' labels, above chance
 PI_LIMIT = 1e-4  # keeps its logit from swinging between values that all mean "none"
 
@@ -130,7 +130,11 @@ def _stands_alone(matrix: Matrix, previous: list[Matrix], random: np.random.Gene
     if fit.shape == (1, 1) or crowded or model.overdispersion(fit) > OVERDISPERSED:
         return False
     dense: bool = values.nnz > DENSE * values.shape[0] * values.shape[1]
-    if dense and min(fit.rows.max(axis=1).mean(), fit.columns.max(axis=1).mean()) > SURE:
+    if (
+        dense
+        and fit.pi > INFLATED
+        and min(fit.rows.max(axis=1).mean(), fit.columns.max(axis=1).mean()) > SURE
+    ):
         return True
     return not _lasting(fit, matrix, previous[0]) if previous else dense
 

@@ -23,3 +23,4 @@ class Estimate:
     memberships: tuple[Memberships, Memberships]  # of every row and column that may have moved
     evidence: dict[str, tuple[Floats, float]]  # the form's own signals, each with its sampling variance
     refitted: bool = False  # other clusters took the place of the old ones
+    reweighted: bool = False  # counts weigh differently from the next slice on

@@ -16,6 +16,8 @@ from .zero_inflated import ZeroInflated
 
 SHORTEST_WAIT, LONGEST_WAIT = 4, 48  # slices between reviews: the wait doubles while the clusters hold
 CELLS_A_SLICE = 250_000  # of the window that reviews may cost, on average
+YOUTH = 8  # slices, each of which is reviewed
+POWER_MEMORY, POWER_STEP = 5, 0.2  # reviews, and the least change of p: each change moves the lift
 WARM_ITERATIONS = 3
 MARGIN = 1e-3  # of the likelihood, by which a challenger must win
 # Fresh cells are independent evidence, so log-odds of 8 overturn a label. Cells that repeat are mostly one
@@ -44,7 +46,8 @@ class Pooled(Stateful):
         self.rows.reset(1)
         self.columns.reset(1)
         self.events = np.zeros((0, 0))  # S
-        self.power = 0.0
+        self.power = 0.0  # p
+        self.suited = 0.0  # the p that recent slices call for
         self.steps = 0
         self.wait = 1
         self.due = 0  # the step of the next review
@@ -56,6 +59,7 @@ class Pooled(Stateful):
         self.columns.table.grow(matrix.columns[-1] + 1)
         evidence = self._filter(matrix) if self.events.size else {}
         members, refitted = (matrix.rows, matrix.columns), False
+        power = self.power
         if self.steps >= self.due:
             refitted = self._review(window, random)
             members = tuple(np.flatnonzero(side.table.data["step"]) for side in (self.rows, self.columns))  # type: ignore[assignment]
@@ -69,7 +73,9 @@ class Pooled(Stateful):
         sides = Memberships(members[0], rows), Memberships(members[1], columns)
         shares = proportions(fit.rows), proportions(fit.columns)
         intensity = fit.events / (fit.exposure + TRACE)
-        return Estimate(*shares, fit.pi, intensity, matrix.values.shape, sides, evidence, refitted)
+        return Estimate(
+            *shares, fit.pi, intensity, matrix.values.shape, sides, evidence, refitted, power != self.power
+        )
 
     def hasten(self) -> None:
         """Something has changed: review soon, and often."""
@@ -109,8 +115,12 @@ class Pooled(Stateful):
 
     def _review(self, window: Window, random: np.random.Generator) -> bool:
         """Refit to the window, against a challenger from nothing. Say whether the clusters changed."""
-        repetition, dispersion = _habits(window.latest(8))
-        self.power = max(repetition / 2, 1 / max(dispersion, 1))
+        young = self.steps < YOUTH
+        repetition, dispersion = _habits(window.latest(YOUTH))
+        suited = max(repetition / 2, 1 / max(dispersion, 1))
+        self.suited += (suited - self.suited) / (1 if young else POWER_MEMORY)
+        if young or abs(self.suited - self.power) > POWER_STEP:
+            self.power = self.suited
         self.rows.certainty = self.columns.certainty = CERTAINTY * math.exp(CAUTION * repetition)
         slices = [Cells(keys, counts**self.power) for keys, counts in window]
         ages = range(len(slices) - 1, -1, -1)
@@ -140,7 +150,6 @@ class Pooled(Stateful):
             self.columns.renumber(likeness[1][:, orders[1]])
         self._replay(slices, pool, fit)
 
-        young = self.steps < 2 * SHORTEST_WAIT
         self.wait = 1 if young else SHORTEST_WAIT if refitted else min(2 * self.wait, LONGEST_WAIT)
         self.due = self.steps + max(self.wait, pool.values.nnz // CELLS_A_SLICE)
         return refitted

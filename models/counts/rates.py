@@ -142,7 +142,7 @@ class Rates(Stateful):
 
         It is the higher of what the forecasts say, and where the tail of the scores really seen is heading.
         """
-        bar = math.log((watched + 1) * SLICES_IN_WEEK)
+        bar = math.log((watched + 1) * SLICES_IN_WEEK / FALSE_A_WEEK)
         scores = [max(score, CALM * bar) for score, _ in strongest]
         if len(scores) >= COMMON // 2:
             low, high = scores[0] if len(scores) == COMMON else CALM * bar, scores[-COMMON // 2]

@@ -136,15 +136,26 @@ def heavy_stream(
         yield SimulatedSlice(rows, columns, counts, row_clusters, column_clusters)
 
 
-def office_traffic(seed: int = 0, days: int = 28, per_day: int = 1440, mean: float = 1000) -> Floats:
-    """Events in each slice from a Monday on: a daily wave, office hours, slow weekends and lasting noise."""
-    hours = np.arange(days * per_day) * 24 / per_day
-    weekend = hours % 168 >= 120
-    office = (hours % 24 >= 8) & (hours % 24 < 18) & ~weekend
-    noise = _autocorrelated(np.random.default_rng([seed, 3]).normal(size=len(hours)), 0.7)
-    shape = 0.6 * np.sin(2 * np.pi * (hours - 8) / 24) + 0.3 * office - 0.5 * weekend
-    traffic: Floats = mean * np.exp(shape + 0.08 * noise)
-    return traffic
+def office_means(
+    seed: int = 0, days: int = 28, shape: tuple[int, int] = (30, 20), events: float = 20_000
+) -> Iterator[Floats]:
+    """The mean count of each cell, minute by minute from a Monday on, with no change point.
+
+    Each of three row clusters has its own daily wave. There are office hours and slow weekends, and the
+    whole stream, each row and each column have noise that lingers.
+    """
+    random = np.random.default_rng([seed, 3])
+    row_clusters, column_clusters = (random.integers(3, size=size) for size in shape)
+    shares = np.outer(*(random.lognormal(0, 0.8, size) for size in shape))
+    shares *= 1 + 4 * (row_clusters[:, None] == column_clusters)
+    shares /= shares.sum()
+    noises = [0.08 * _autocorrelated(random.normal(size=(size, days * 1440)), 0.7).T for size in (1, *shape)]
+    for minute, (whole, rows, columns) in enumerate(zip(*noises, strict=True)):
+        hour = minute / 60
+        weekend = hour % 168 >= 120
+        level = whole + (-0.5 if weekend else 0.3 * (8 <= hour % 24 < 18))
+        waves = 0.6 * np.sin(2 * np.pi * (hour - 6 - 2 * row_clusters) / 24)
+        yield events * shares * np.outer(np.exp(level + waves + rows), np.exp(columns))
 
 
 def adjusted_rand_index(first: Integers, second: Integers) -> float:

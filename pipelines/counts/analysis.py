@@ -83,6 +83,8 @@ class Analysis(Stateful):
         self._publish_memberships(number, estimate)
         if estimate.refitted:
             self._start_afresh(before[0] != self.model.form, before[1])
+        if estimate.reweighted:
+            self.alarms.excuse("lift")
         findings = list(rate_findings(self.rates.learn(cells, self.model.window), self.rows, self.columns))
         volume = float(cells.counts.sum())
         self._judge(number, volume, estimate.evidence, findings)

@@ -1,0 +1,208 @@
+"""How far alarms can be trusted, with the defaults, beside River's drift detectors.
+
+python benchmarks/change_points.py [steps null month turing] [--data DIR] [--seed N]
+
+DIR holds tcpd/: series of the Turing Change Point Dataset (van den Burg and Williams, 2020).
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+from count_runs import Score, Slices, at_least, at_most, report, run_parts  # isort: skip
+
+import numpy as np
+from river import drift
+from scipy.special import logit
+
+from gingham.models import ChangeDetector
+from gingham.models.counts.dynamics import log_ratios
+from gingham.models.counts.simulation import (
+    PAPER_CHANGES,
+    PAPER_SHAPE,
+    null_curves,
+    office_means,
+    paper_curves,
+    zip_stream,
+)
+
+NULLS = {"flat": 0.1, "drift": 0.5, "outliers": 0.5, "daily": 0.5, "weekly": 0.5, "autocorrelated": None}
+# River's detectors take one number and have a scale. These settings gave their best F1 on `steps`.
+PEERS = {
+    "River ADWIN": lambda: drift.ADWIN(delta=0.002, clock=1, min_window_length=3),
+    "River PageHinkley": lambda: drift.PageHinkley(min_instances=5, delta=0.5, threshold=10),
+}
+DAY, INCIDENT, NAMED_WITHIN = 1440, 30, 5  # slices
+
+
+def sampled(curves, seed):
+    """The three signals as the paper's matrix shows them, were every label known."""
+    random = np.random.default_rng([seed, 9])
+    signals = {
+        name: np.array([log_ratios(random.multinomial(size, one) / size, size) for one in shares])
+        for name, shares, size in zip(("alpha", "beta"), curves, PAPER_SHAPE, strict=False)
+    }
+    cells = np.prod(PAPER_SHAPE)
+    return signals | {"pi": logit(random.binomial(cells, curves.pi) / cells)[:, None]}
+
+
+def ours(series):
+    detector = ChangeDetector()
+    alarms = ((detector.update(x), now) for now, x in enumerate(series))
+    return [(alarm.index, now) for alarm, now in alarms if alarm and alarm.kind == "change"]
+
+
+def peer(make):
+    def detect(series):
+        """One detector an axis, on the axis in units of its noise. All start again at an alarm."""
+        scaled = series / (np.median(np.abs(np.diff(series, axis=0)), axis=0) / 0.954 + 1e-12)
+        detectors, alarms = [make() for _ in series.T], []
+        for now, point in enumerate(scaled.tolist()):
+            for detector, x in zip(detectors, point, strict=True):
+                detector.update(x)
+            if any(detector.drift_detected for detector in detectors):
+                detectors = [make() for _ in series.T]
+                alarms.append((None, now))
+        return alarms
+
+    return detect
+
+
+DETECTORS = {"gingham": ours} | {name: peer(make) for name, make in PEERS.items()}
+
+
+def steps(arguments):
+    for name, detect in DETECTORS.items():
+        score = Score()
+        for seed in range(arguments.seed, arguments.seed + 10 * arguments.runs):
+            for signal, series in sampled(paper_curves(seed), seed).items():
+                score.add(detect(series), PAPER_CHANGES[signal])
+        report(f"the paper's steps, {name}: F1 / delay", f"{score.f1:.3f} / {score.delay:.1f}")
+
+
+def null(arguments):
+    """False changes in 1,000 slices of one signal, with no period given."""
+    for kind, target in NULLS.items():
+        seeds = range(arguments.seed, arguments.seed + arguments.runs)
+        signals = [series for seed in seeds for series in sampled(null_curves(kind, seed), seed).values()]
+        rates = {
+            name: 1000 * sum(len(detect(series)) for series in signals) / sum(map(len, signals))
+            for name, detect in DETECTORS.items()
+        }
+        run, curves = Slices(slice="1h"), null_curves(kind, arguments.seed)
+        for number, one in enumerate(zip_stream(curves, arguments.seed)):
+            run.learn(number, one.rows, one.columns, one.counts)
+        named = sum(len(one.signals) for *_, one in run.alarms())
+        rates["gingham's whole pipeline"] = (
+            1000 * named / len(curves.pi) / 6
+        )  # it has six signals in this form
+        for name, rate in rates.items():
+            if target and name.startswith("gingham"):
+                at_most(f"false changes, {kind}, {name}", rate, target)
+            else:
+                report(f"false changes, {kind}, {name}", f"{rate:.2f}")
+
+
+def month(arguments):
+    """Four weeks of minutes. Each day, at any hour, a cell of 0.05% to 0.1% of the traffic jumps or stops."""
+    random = np.random.default_rng([arguments.seed, 9])
+    starts = (DAY * np.arange(28) + random.integers(100, DAY - 100, 28)).tolist()
+    run, incidents = Slices(), []
+    for number, means in enumerate(office_means(arguments.seed)):
+        if number in starts:
+            shares = means / means.sum()
+            cell = random.choice(np.argwhere((shares > 0.0005) & (shares < 0.001)))
+            incidents.append((number, tuple(cell), 100 * (len(incidents) % 2)))
+        if incidents and number < incidents[-1][0] + INCIDENT:
+            means[incidents[-1][1]] *= incidents[-1][2]
+        counts = random.poisson(means)
+        run.learn(number, *counts.nonzero(), counts[counts > 0])
+
+    def about(alarm, cell):
+        return any((one.row, one.column) == tuple(map(str, cell)) for one in alarm.drivers[:1])
+
+    for kind in ("change", "spike"):
+        false = [
+            alarm
+            for began, _, alarm in run.alarms(kind)
+            if not any(-NAMED_WITHIN <= began - start <= INCIDENT + NAMED_WITHIN for start, *_ in incidents)
+        ]
+        at_most(f"a month of minutes: false {kind}s a week", len(false) / 4, 1)
+        for alarm in false:
+            print("   ", alarm.summary)
+    for verb, jumps in (("jumps", True), ("stops", False)):
+        delays = [
+            min(
+                (
+                    raised - start + 1
+                    for _, raised, one in run.alarms()
+                    if raised >= start and about(one, cell)
+                ),
+                default=np.inf,
+            )
+            for start, cell, factor in incidents
+            if bool(factor) == jumps
+        ]
+        named = sum(delay <= NAMED_WITHIN for delay in delays)
+        name = f"cells that {verb[:-1]}, named within {NAMED_WITHIN} slices (slowest: {max(delays)})"
+        report(name, f"{named} of {len(delays)}", "all", named == len(delays))
+    report("the season picked", run.pipeline.status().season)
+
+
+def turing_scores(found, annotations, length):
+    """Covering and F1 with a margin of 5, as the data set's authors define them."""
+    found, marked = {0, *found}, [{0, *points} for points in annotations.values()]
+
+    def hits(points):
+        left = set(found)
+        for point in sorted(points):
+            left -= set(
+                sorted((x for x in left if abs(x - point) <= 5), key=lambda x: (abs(x - point), x))[:1]
+            )
+        return len(found) - len(left)
+
+    def covering(points):
+        true, ours = (np.array([*sorted(edges), length]) for edges in (points, found))
+        common = np.minimum.outer(true[1:], ours[1:]) - np.maximum.outer(true[:-1], ours[:-1])
+        common = common.clip(0)
+        return (
+            np.diff(true)
+            @ (common / (np.add.outer(np.diff(true), np.diff(ours)) - common)).max(axis=1)
+            / length
+        )
+
+    precision, recall = (
+        hits(set().union(*marked)) / len(found),
+        np.mean([hits(one) / len(one) for one in marked]),
+    )
+    return np.mean(list(map(covering, marked))), 2 * precision * recall / (precision + recall)
+
+
+def turing(arguments):
+    if not arguments.data:
+        return report("Turing series", "needs --data")
+    annotations = json.loads((arguments.data / "tcpd/annotations.json").read_text())
+    files = [json.loads(file.read_text()) for file in sorted(arguments.data.glob("tcpd/*/*.json"))]
+    for name, detect in (DETECTORS | {"no change point": lambda series: []}).items():
+        scores = []
+        for file in files:
+            series = np.array([axis["raw"] for axis in file["series"]], float).T
+            found = [now if began is None else began for began, now in detect(series)]
+            scores.append(turing_scores(found, annotations[file["name"]], len(series)))
+        covering, f1 = np.mean(scores, axis=0)
+        if (
+            name == "gingham"
+        ):  # the targets are what the same runs score with no season, precedent or least size
+            at_least(f"{len(files)} Turing series, {name}: covering", covering, 0.653)
+            at_least(f"{len(files)} Turing series, {name}: F1", f1, 0.617)
+        else:
+            report(f"{len(files)} Turing series, {name}: covering / F1", f"{covering:.3f} / {f1:.3f}")
+    return None
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--seed", type=int, default=1000, help="the first; nothing was tuned from 1000 on")
+    parser.add_argument("--runs", type=int, default=10)
+    run_parts(parser, {part.__name__: part for part in (steps, null, month, turing)})
