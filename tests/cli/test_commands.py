@@ -174,3 +174,4 @@ def test_the_demo_shows_film_titles_and_the_blizzard(monkeypatch):
     printed = subprocess.run([*GINGHAM, "demo", "--exit"], capture_output=True, text=True, check=True).stdout
     assert len(re.findall(r"\n    \d\.\d  .+ \(\d{4}\)", printed)) == 15
     assert re.search(r"2013-02-0[89]  spike", printed)
+    assert re.search(r"\n  2013-1[12]-\d\d  ", printed), "it stopped before the year's last holidays"
