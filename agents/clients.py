@@ -11,7 +11,7 @@ from ..schemas.settings import KafkaSettings
 
 LOCAL_PORT = 9092
 
-log = logging.getLogger("gingham.kafka")
+log = logging.getLogger("librdkafka")
 
 
 def address(kafka: KafkaSettings) -> str:

@@ -1,7 +1,8 @@
 """Questions to the Kafka cluster about its topics, offsets and groups."""
 
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from confluent_kafka import (
@@ -35,6 +36,7 @@ DENIED = {
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
 }
+UNANSWERED = {KafkaError._TIMED_OUT, KafkaError._TRANSPORT}
 # What a partition answers for a moment when it is new, or its leader has moved.
 LEADERLESS = {
     KafkaError.NOT_LEADER_FOR_PARTITION,
@@ -67,42 +69,39 @@ def explain(error: KafkaException) -> str:
 
 
 class Cluster:
+    """Any thread may ask. Every answer is waited for, for at most `TIMEOUT`."""
+
     def __init__(self, kafka: KafkaSettings) -> None:
         self.kafka = kafka
         self._refusal: KafkaError | None = None
-        quiet: dict[str, Any] = {"error_cb": self._note, "log_level": 0}
-        self._admin = AdminClient(client_config(kafka) | quiet)
+        self._admin = self._new_client()
 
     def connect(self, patience: float = TIMEOUT) -> None:
         """Raise an error that names the cause unless a broker answers."""
         self._refusal = None
-        asked = self._admin.describe_cluster(request_timeout=patience)
-        while not asked.done():
-            self._admin.poll(0.02)
-            # A broker that is shutting down also breaks off handshakes, which is no fault of the settings.
-            if self._refusal and "disconnected" not in self._refusal.str().lower():
-                raise GinghamError(
-                    f"Kafka at {address(self.kafka)} refused the connection: {self._refusal.str()}. "
-                    "Check the TLS and SASL settings under [kafka]."
-                )
-        if asked.exception():
+        try:
+            with self._asking() as admin:
+                asked = admin.describe_cluster(request_timeout=patience)
+                while not asked.done():
+                    admin.poll(0.02)
+                    self._raise_refusal()
+                asked.result()
+        except KafkaException:
             cure = "Check the address, and TLS and SASL" if self.kafka.broker else "Start `gingham run` first"
             raise UnreachableError(
                 f"Kafka does not answer at {address(self.kafka)}. {cure}, or name a broker with --broker."
-            )
+            ) from None
 
     def describe(self, topics: Iterable[str]) -> dict[str, Description]:
         """Those of the topics that exist."""
-        asked = self._admin.describe_topics(TopicCollection(list(set(topics))), request_timeout=TIMEOUT)
         found = {}
-        for name, future in asked.items():
-            try:
-                found[name] = Description(str(future.result().topic_id), len(future.result().partitions))
-            except KafkaException as error:
-                if code_of(error) in DENIED:
-                    raise GinghamError(f"this user may not see the topic {name}. {ASK_FOR_RIGHTS}") from None
-                if code_of(error) != KafkaError.UNKNOWN_TOPIC_OR_PART:
-                    raise
+        with self._asking() as admin:
+            asked = admin.describe_topics(TopicCollection(list(set(topics))), request_timeout=TIMEOUT)
+            for name, future in sorted(asked.items()):
+                if _failure(future) in DENIED:
+                    raise GinghamError(f"this user may not see the topic {name}. {ASK_FOR_RIGHTS}")
+                if _failure(future) != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                    found[name] = Description(str(future.result().topic_id), len(future.result().partitions))
         return found
 
     def create_missing(self, topics: Collection[Topic]) -> None:
@@ -115,22 +114,28 @@ class Cluster:
         }
         if not missing:
             return
-        for name, future in self._admin.create_topics([*missing.values()], request_timeout=TIMEOUT).items():
-            try:
-                future.result()
-            except KafkaException as error:
-                if code_of(error) in (KafkaError._TIMED_OUT, KafkaError._TRANSPORT):
-                    raise
-                if code_of(error) != KafkaError.TOPIC_ALREADY_EXISTS:
-                    raise GinghamError(
-                        f"the topic {name} is missing and cannot be created: {error.args[0].str()} "
-                        + ASK_FOR_RIGHTS
-                    ) from None
-        self._await_topics(missing)
+        with self._asking() as admin:
+            for name, future in admin.create_topics([*missing.values()], request_timeout=TIMEOUT).items():
+                try:
+                    future.result()
+                except KafkaException as error:
+                    if code_of(error) in UNANSWERED:
+                        raise
+                    if code_of(error) != KafkaError.TOPIC_ALREADY_EXISTS:
+                        raise GinghamError(
+                            f"the topic {name} is missing and cannot be created. {explain(error)}"
+                        ) from None
+        # Brokers learn of a new topic a moment after it is created.
+        deadline = time.monotonic() + TIMEOUT
+        while len(self.describe(missing)) < len(missing):
+            if time.monotonic() > deadline:
+                raise UnreachableError(f"Kafka does not yet show the new topics {', '.join(missing)}.")
+            time.sleep(0.05)
 
     def config(self, topic: str) -> dict[str, str]:
         resource = ConfigResource(ResourceType.TOPIC, topic)
-        entries = self._admin.describe_configs([resource], request_timeout=TIMEOUT)[resource].result()
+        with self._asking() as admin:
+            entries = admin.describe_configs([resource], request_timeout=TIMEOUT)[resource].result()
         return {key: entry.value for key, entry in entries.items()}
 
     def configure(self, topic: Topic) -> None:
@@ -139,7 +144,8 @@ class Cluster:
             for key, value in topic.config.items()
         ]
         resource = ConfigResource(ResourceType.TOPIC, topic.name, incremental_configs=entries)
-        self._admin.incremental_alter_configs([resource], request_timeout=TIMEOUT)[resource].result()
+        with self._asking() as admin:
+            admin.incremental_alter_configs([resource], request_timeout=TIMEOUT)[resource].result()
 
     def starts(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
         return self._offsets(partitions, OffsetSpec.earliest())
@@ -156,13 +162,9 @@ class Cluster:
 
     def holders(self, group: str) -> dict[str, set[Partition]]:
         """The group's members by client id, each with its leases. During a rebalance nobody has any."""
-        try:
-            asked = self._admin.describe_consumer_groups([group], request_timeout=TIMEOUT)
-            members = asked[group].result().members
-        except KafkaException as error:
-            if code_of(error) != KafkaError.GROUP_ID_NOT_FOUND:
-                raise
-            members = []
+        with self._asking() as admin:
+            asked = admin.describe_consumer_groups([group], request_timeout=TIMEOUT)[group]
+            members = [] if _failure(asked) == KafkaError.GROUP_ID_NOT_FOUND else asked.result().members
         return {
             member.client_id: {(held.topic, held.partition) for held in member.assignment.topic_partitions}
             for member in members
@@ -173,35 +175,58 @@ class Cluster:
 
     def offset_notes(self, group: str) -> set[str | None]:
         """The metadata that was committed with the group's offsets."""
-        request = ConsumerGroupTopicPartitions(group)
-        asked = self._admin.list_consumer_group_offsets([request], request_timeout=TIMEOUT)
-        return {at.metadata for at in asked[group].result().topic_partitions}
+        with self._asking() as admin:
+            asked = admin.list_consumer_group_offsets(
+                [ConsumerGroupTopicPartitions(group)], request_timeout=TIMEOUT
+            )
+            return {at.metadata for at in asked[group].result().topic_partitions}
 
     def _offsets(self, partitions: Iterable[Partition], spec: Any) -> dict[Partition, int]:
         wanted = {TopicPartition(*partition): spec for partition in partitions}
         deadline = time.monotonic() + TIMEOUT
-        while True:
-            asked = self._admin.list_offsets(
-                wanted, isolation_level=IsolationLevel.READ_COMMITTED, request_timeout=TIMEOUT
-            )
-            try:
-                return {(at.topic, at.partition): future.result().offset for at, future in asked.items()}
-            except KafkaException as error:
-                if code_of(error) not in LEADERLESS or time.monotonic() > deadline:
-                    raise
-            time.sleep(0.05)
+        with self._asking() as admin:
+            while True:
+                asked = admin.list_offsets(
+                    wanted, isolation_level=IsolationLevel.READ_COMMITTED, request_timeout=TIMEOUT
+                )
+                if LEADERLESS.isdisjoint(map(_failure, asked.values())) or time.monotonic() > deadline:
+                    return {(at.topic, at.partition): future.result().offset for at, future in asked.items()}
+                time.sleep(0.05)
 
-    def _await_topics(self, names: Collection[str]) -> None:
-        """Brokers learn of a new topic a moment after it is created."""
-        deadline = time.monotonic() + TIMEOUT
-        while len(self.describe(names)) < len(names):
-            if time.monotonic() > deadline:
-                raise UnreachableError(f"Kafka does not yet show the new topics {', '.join(names)}.")
-            time.sleep(0.05)
+    @contextmanager
+    def _asking(self) -> Iterator[AdminClient]:
+        """After a broker's restart, librdkafka's client can time out for ever. A new one does not."""
+        admin = self._admin
+        try:
+            yield admin
+        except KafkaException as error:
+            if code_of(error) in UNANSWERED and admin is self._admin:
+                self._admin = self._new_client()
+            raise
+
+    def _new_client(self) -> AdminClient:
+        quiet: dict[str, Any] = {"error_cb": self._note, "log_level": 0}
+        return AdminClient(client_config(self.kafka) | quiet)
 
     def _note(self, error: KafkaError) -> None:
-        if error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL):
+        # A broker that is shutting down also breaks off handshakes, which is no fault of the settings.
+        if (
+            error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL)
+            and "disconnected" not in error.str().lower()
+        ):
             self._refusal = error
+
+    def _raise_refusal(self) -> None:
+        if self._refusal is not None:
+            raise GinghamError(
+                f"Kafka at {address(self.kafka)} refused the connection: {self._refusal.str()}. "
+                "Check the TLS and SASL settings under [kafka]."
+            )
+
+
+def _failure(answer: Any) -> int | None:
+    """Wait for an answer, and give its error's code if it is one."""
+    return code_of(error) if (error := answer.exception()) else None
 
 
 def partitions_of(descriptions: Mapping[str, Description]) -> list[Partition]:

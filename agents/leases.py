@@ -1,5 +1,6 @@
 """Deals out shards. Each is a partition of its pipeline's lease topic, which holds no messages."""
 
+import time
 from collections.abc import Mapping, Set
 from typing import Any
 
@@ -7,6 +8,8 @@ from faust.assignor.client_assignment import ClientAssignment
 from faust.assignor.partition_assignor import PartitionAssignor
 
 from .cluster import Partition
+
+DEAL = "deal"  # its time travels in `topic_groups`, which Faust hands to each member and gets back
 
 
 def deal(
@@ -19,7 +22,7 @@ def deal(
         return min((worker for worker in hands if lease in wanted[worker]), key=lambda w: len(hands[w]))
 
     leases = sorted(set().union(*wanted.values()))
-    keepers = {lease: worker for worker in hands for lease in held[worker] & wanted[worker]}
+    keepers = {lease: worker for worker in hands for lease in wanted[worker] & held.get(worker, set())}
     for lease in sorted(leases, key=lambda lease: lease not in keepers):
         keepers.setdefault(lease, lightest(lease))
         hands[keepers[lease]].add(lease)
@@ -51,7 +54,11 @@ class LeaseAssignor(PartitionAssignor):
             }
             for member, metadata in member_metadata.items()
         }
-        hands = deal(wanted, {member: client.assignment.active_tps for member, client in clients.items()})
+        # A worker that slept through a deal still believes in its old hand.
+        deals = {member: client.topic_groups.get(DEAL, 0) for member, client in clients.items()}
+        latest = max(deals.values())
+        held = {member: clients[member].assignment.active_tps for member in deals if deals[member] == latest}
+        hands = deal(wanted, held)
         assignments = {
             member: ClientAssignment(
                 actives={topic: sorted(n for name, n in hand if name == topic) for topic, _ in hand},
@@ -59,4 +66,4 @@ class LeaseAssignor(PartitionAssignor):
             )
             for member, hand in hands.items()
         }
-        return self._protocol_assignments(assignments, {}, {}, {})
+        return self._protocol_assignments(assignments, {}, {}, {DEAL: max(latest + 1, round(time.time()))})

@@ -129,7 +129,8 @@ class Storm:
                 assert self.rig.read(f"{name}.{suffix}") == outputs[suffix], f"{name}.{suffix} differs"
             found, expected = self.rig.state(name), dict(snapshot(pipeline))
             differing = {key for key in found | expected if found.get(key) != expected.get(key)}
-            assert not {key.partition(b"\0")[0] for key in differing if not key.startswith(TIMING)}
+            paths = {key.partition(b"\0")[0] for key in differing if not key.startswith(TIMING)}
+            assert not paths, f"{name} differs in {sorted(paths)}"
         assert self.rig.drain("spread")["events"] == self.sent
         sent, predicted = (
             Counter(

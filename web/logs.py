@@ -37,8 +37,25 @@ class JsonFormatter(logging.Formatter):
         return json.dumps(entry | getattr(record, "fields", {}), default=str)
 
 
+class Repeats(logging.Filter):
+    """While a broker is away, the Kafka clients say so ten times a second. Once a minute is enough."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._minute = 0.0
+        self._said: set[tuple[str, int]] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.created // 60 != self._minute:
+            self._minute, self._said = record.created // 60, set()
+        new = (record.name, record.lineno) not in self._said
+        self._said.add((record.name, record.lineno))
+        return new or record.name.startswith("gingham")
+
+
 def start_logging(settings: Settings) -> None:
     handler = logging.StreamHandler()
+    handler.addFilter(Repeats())
     as_json = settings.logs.format == "json"
     handler.setFormatter(JsonFormatter(settings.pipelines) if as_json else TextFormatter())
     # Libraries log only their errors, whatever the level: their chatter can hold credentials.

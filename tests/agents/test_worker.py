@@ -138,6 +138,7 @@ def test_a_worker_waits_unready_for_a_broker_that_is_away(tmp_path):
             worker.ready()
         eventually(lambda: worker.get("/readyz")[0] == 503)
         worker.stop()
+        assert worker.log.count("Unable") < 10  # of hundreds that the client would log
 
 
 @pytest.mark.parametrize("setting", ['namespace = "a"', 'username = "u"\npassword = "p"'])
