@@ -33,3 +33,11 @@ def rig(broker, namespace, tmp_path):
 
     with Rig(broker, namespace, tmp_path) as rig:
         yield rig
+
+
+@pytest.fixture
+def webhook():
+    from http_peers import Webhook
+
+    with Webhook() as webhook:
+        yield webhook

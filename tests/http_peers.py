@@ -2,10 +2,13 @@
 
 import json
 import threading
+import time
 from contextlib import closing
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
+
+from gingham.schemas.times import format_time
 
 TOKEN = "t0ken-of-the-tests"
 HOSTILE_IDS = [
@@ -44,6 +47,25 @@ def ask(worker, path, method="GET", body=None, token=TOKEN, **headers):
         )
         reply = connection.getresponse()
         return Answer(reply.status, dict(reply.headers), reply.read().decode())
+
+
+def change(name, age=0, **fields):
+    """A change point that was detected `age` seconds ago."""
+    when = format_time(time.time() - age)
+    return {
+        "id": name,
+        "pipeline": "counts",
+        "kind": "change",
+        "time": when,
+        "detected_at": when,
+        "signals": ["volume"],
+        "probability": 0.99,
+        "directions": {"volume": "up"},
+        "before": {"volume": 10},
+        "after": {"volume": 90},
+        "drivers": [],
+        "summary": "Volume rose.",
+    } | fields
 
 
 class Webhook(ThreadingHTTPServer):

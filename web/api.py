@@ -22,8 +22,8 @@ from .calls import Call
 from .queries import QUERIES, ItemId, UserId
 from .routes import JSON, HttpError, Routes
 
-# The changelog and each disk are compacted side by side, so the later of the two is the deadline.
-PURGED_WITHIN = max(int(COMPACTED["max.compaction.lag.ms"]) // 1000, COMPACT_EVERY)
+# The changelog and each disk are compacted side by side. The later of the two then gets an hour to run.
+PURGED_WITHIN = max(int(COMPACTED["max.compaction.lag.ms"]) // 1000, COMPACT_EVERY) + 3600
 
 Key = Annotated[str, Meta(max_length=MAX_ID_LENGTH, description="The Kafka message's key.")]
 Wait = Annotated[bool, Meta(description="Answer once the pipeline has committed the events, or after 5 s.")]

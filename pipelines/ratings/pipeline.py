@@ -37,7 +37,7 @@ from .monitor import Monitor
 from .predictions import encode_predictions
 from .queries import Queries
 
-LISTS_AT_ONCE = 32
+LISTS_AT_ONCE = 12  # a query over HTTP waits for one such step
 SHOWN = 10  # users, items and change points in an overview
 
 Learner = Callable[[Numbers, Numbers, Floats, Floats, Flags], Forecast]

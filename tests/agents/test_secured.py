@@ -16,7 +16,8 @@ from confluent_kafka.admin import (
     UserScramCredentialUpsertion,
 )
 from cryptography.hazmat.primitives import serialization
-from rig import RATINGS, Rig
+from http_peers import ask, change
+from rig import RATINGS, Rig, eventually
 
 from gingham.agents.cluster import Cluster
 from gingham.cli.broker import LocalKafka, free_port
@@ -85,9 +86,9 @@ def grant(admin, printed):
 
 
 @pytest.mark.parametrize(("user", "mechanism"), [("plain", "PLAIN"), ("scram", "SCRAM-SHA-512")])
-def test_the_printed_topics_and_acls_suffice(company, tmp_path, user, mechanism):
+def test_the_printed_topics_and_acls_suffice(company, tmp_path, webhook, user, mechanism):
     open_port, secured, authority = company
-    tables = RATINGS + NAMED.replace("acme", user)
+    tables = RATINGS + NAMED.replace("acme", user) + f'[alerts]\nwebhook = "{webhook.url}"'
     office = Rig(open_port, user, tmp_path / "office", tables)
     scram = UserScramCredentialUpsertion(
         user, ScramCredentialInfo(ScramMechanism.SCRAM_SHA_512, 4096), PASSWORD.encode()
@@ -109,6 +110,9 @@ def test_the_printed_topics_and_acls_suffice(company, tmp_path, user, mechanism)
         office.produce("app", events[100:])
         team.drain()
         assert office.read("scores") == streams.predictions(team.settings, events)
+        office.produce("ratings.change-points", [change("live", pipeline="ratings")])
+        eventually(lambda: webhook.taken, 30)
+        assert "Grant it Write" in ask(worker, "/v1/ratings/users/u1", "DELETE").json["error"]
         shown = team.command("status") + team.command("backup", "ratings", tmp_path / "backup")
         shown += str(worker.get("/v1/ratings/status")) + repr(team.settings)
         worker.stop()

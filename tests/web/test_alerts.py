@@ -2,12 +2,11 @@ import asyncio
 import json
 import re
 import subprocess
-import time
 from types import SimpleNamespace
 
 import msgspec
 import pytest
-from http_peers import Webhook, ask
+from http_peers import ask, change
 from programs import program
 from rig import COUNTS, eventually
 
@@ -17,28 +16,9 @@ from gingham.cli.broker import free_port
 from gingham.schemas.changes import ChangePoint
 from gingham.schemas.errors import GinghamError
 from gingham.schemas.loading import load_settings
-from gingham.schemas.times import format_time
 from gingham.web.targets import DeliveryError, deliver
 
 DAY = 86_400
-
-
-def change(name, age=0, **fields):
-    when = format_time(time.time() - age)
-    return {
-        "id": name,
-        "pipeline": "counts",
-        "kind": "change",
-        "time": when,
-        "detected_at": when,
-        "signals": ["volume"],
-        "probability": 0.99,
-        "directions": {"volume": "up"},
-        "before": {"volume": 10},
-        "after": {"volume": 90},
-        "drivers": [],
-        "summary": "Volume rose.",
-    } | fields
 
 
 def settings_with(**alerts):
@@ -47,12 +27,6 @@ def settings_with(**alerts):
 
 def send(target, message, **alerts):
     asyncio.run(deliver(settings_with(**alerts), target, msgspec.convert(message, ChangePoint)))
-
-
-@pytest.fixture
-def webhook():
-    with Webhook() as webhook:
-        yield webhook
 
 
 @pytest.fixture

@@ -186,7 +186,7 @@ def test_one_call_erases_a_user_whatever_the_fields_and_the_filter(site):
     assert b"ann/b" in b"".join(site.rig.state("shop").values())
 
     erased = ask(worker, user, "DELETE")
-    assert (erased.status, erased.json["applied"], erased.json["purged_within"]) == (202, True, 86_400)
+    assert (erased.status, erased.json["applied"], erased.json["purged_within"]) == (202, True, 90_000)
     assert items(ask(worker, f"{user}/ratings")) == []
     assert b"ann/b" not in b"".join(site.rig.state("shop").values())
     assert site.rig.read("shop.recommendations")[-1] is None
