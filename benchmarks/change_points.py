@@ -27,10 +27,10 @@ from gingham.models.counts.simulation import (
 )
 
 NULLS = {"flat": 0.1, "drift": 0.5, "outliers": 0.5, "daily": 0.5, "weekly": 0.5, "autocorrelated": None}
-# River's detectors take one number and have a scale. These settings gave their best F1 on `steps`.
+# River's detectors have a scale, which they are told. These settings find every step at about our delay.
 PEERS = {
-    "River ADWIN": lambda: drift.ADWIN(delta=0.002, clock=1, min_window_length=3),
-    "River PageHinkley": lambda: drift.PageHinkley(min_instances=5, delta=0.5, threshold=10),
+    "River ADWIN": lambda: drift.ADWIN(delta=0.3, clock=1, min_window_length=3, grace_period=6),
+    "River PageHinkley": lambda: drift.PageHinkley(min_instances=5, delta=1, threshold=8),
 }
 DAY, INCIDENT, NAMED_WITHIN = 1440, 30, 5  # slices
 
@@ -192,7 +192,7 @@ def turing(arguments):
         covering, f1 = np.mean(scores, axis=0)
         if (
             name == "gingham"
-        ):  # the targets are what the same runs score with no season, precedent or least size
+        ):  # the targets are what the bare run-length posterior scores
             at_least(f"{len(files)} Turing series, {name}: covering", covering, 0.653)
             at_least(f"{len(files)} Turing series, {name}: F1", f1, 0.617)
         else:

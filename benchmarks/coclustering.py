@@ -26,7 +26,7 @@ from gingham.models.counts.simulation import (
 from gingham.models.counts.simulation import adjusted_rand_index as ari
 
 UNSCORED = -1
-PEER_EVERY = 10  # slices
+PEER_EVERY = 20  # slices
 
 
 def paper(arguments):

@@ -117,7 +117,7 @@ def events(arguments):
 
 
 def memory(arguments):
-    """One id in a hundred is replaced in each slice. With hourly slices, all that is kept is full by 3,000."""
+    """Each hourly slice replaces one id in a hundred. All that is kept is full after 3,000 slices."""
     run, marks = Slices(slice="1h"), []
     for number, one in enumerate(heavy_stream(1000, 10_000, (300, 100), 200)):
         run.learn(number, one.rows, one.columns, one.counts)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 import msgspec
@@ -191,9 +192,14 @@ class Alarms(Stateful):
         for name in self._signals:
             detector = self.detectors[name]
             start = detector.seen - 1 - lead.ago
-            if start <= 0 or any(name == finding.signal for finding in group):
+            told = [
+                signals
+                for step, _, signals in self.lately
+                if abs(self.steps - 1 - lead.ago - step) <= TOGETHER
+            ]
+            if start <= 0 or name in chain((finding.signal for finding in group), *told):
                 continue
-            if lead.kind == "spike" and detector.jumped is not None:  # this one has not come back
+            if lead.kind == "spike" and not detector.came_back(start):
                 continue
             before, after, deviations = detector.movement(start, start + lead.length)
             if deviations > JOINING and detector.matters(start, start + lead.length):

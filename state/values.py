@@ -1,5 +1,6 @@
 """Plain values as MessagePack. They come back with exactly their types, and nothing is pickled."""
 
+from functools import cache
 from typing import Any
 
 import msgpack
@@ -7,6 +8,8 @@ import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 ARRAY, SCALAR, TUPLE = 1, 2, 3
+
+_description = cache(dtype_to_descr)  # it takes longer than all the rest of packing a small array
 
 
 def pack(value: Any) -> bytes:
@@ -20,7 +23,7 @@ def unpack(data: bytes) -> Any:
 
 def _extension(value: Any) -> msgpack.ExtType:
     if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
-        fields = [dtype_to_descr(value.dtype), value.dtype.isalignedstruct, value.shape, value.tobytes()]
+        fields = [_description(value.dtype), value.dtype.isalignedstruct, value.shape, value.tobytes()]
         return msgpack.ExtType(ARRAY if isinstance(value, np.ndarray) else SCALAR, msgpack.packb(fields))
     if type(value) is tuple:
         return msgpack.ExtType(TUPLE, pack(list(value)))

@@ -16,7 +16,7 @@ from .standing_out import stands_out
 
 HAZARD = 0.01
 CERTAINTY = 0.8  # the posterior probability at which a change is raised
-APART = 4  # points between the starts of two changes, at least
+APART = SETTLED  # points between the starts of two changes, at least
 HORIZON = 100  # a change that began longer ago than this is no news
 SPIKE = 6.0  # standard deviations
 CONTEXT = 12  # points before a movement that give the level it left
@@ -128,7 +128,7 @@ class ChangeDetector(Stateful):
                 np.nan_to_num(self.season.points(self.seen - 1, self.seen)[0]) if self.seen else np.zeros(0)
             )
             return last, np.zeros_like(last)
-        level, variance = self.runs.forecast()
+        level, variance = self.runs.forecast(self.seen)
         return level + self.season.expected(self.seen), np.sqrt(variance * self.noise.covariance.diagonal())
 
     def skip(self, count: int, x: ArrayLike) -> None:
@@ -149,6 +149,13 @@ class ChangeDetector(Stateful):
         variance = (1 / len(earlier) + 1 / len(later)) * self.noise.tally["inflation"][0]
         return Movement(after - shift, after, self._deviations(shift) / math.sqrt(variance))
 
+    def came_back(self, start: int) -> bool:
+        """Whether the latest point has undone most of the movement from `start` up to it."""
+        away, now = self.movement(start, self.seen - 1), self.movement(start, self.seen)
+        length = self.seen - start
+        latest = (now.after - now.before) * length - (away.after - away.before) * (length - 1)
+        return self._deviations(latest) < self._deviations(away.after - away.before) / 2
+
     def matters(self, start: int, stop: int) -> bool:
         """Whether the movement over these points is large enough, and not the season's doing."""
         before, after, _ = self.movement(start, stop)
@@ -161,7 +168,7 @@ class ChangeDetector(Stateful):
         )
 
     def _precedent(self, start: int, stop: int, shift: Floats) -> bool:
-        """Whether the series did much the same a cycle ago. People and schedulers may be a little early or late."""
+        """Whether the series did much the same a cycle ago, or a little earlier or later than that."""
         season, slack, size = self.season, self.season.slack, self._deviations(shift)
         first, recent = start - slack - CONTEXT, max(start, stop - SETTLED)
 
@@ -172,7 +179,7 @@ class ChangeDetector(Stateful):
         now = level(0)
         for lag in season.lags:
             for slip in (
-                range(-slack, slack + 1) if 0 <= first - lag + CONTEXT and stop - lag <= start else ()
+                range(-slack, slack + 1) if first - lag + CONTEXT >= 0 and stop - lag <= start else ()
             ):
                 unexplained = UNEXPLAINED if abs(slip) <= 1 else UNEXPLAINED / 2
                 if self._deviations(now - level(lag, slip)) < unexplained * size:
@@ -261,10 +268,7 @@ class ChangeDetector(Stateful):
         if index - start > CONTEXT:
             self.jumped = None
             return None
-        away, now = self.movement(start, index), self.movement(start, stop)
-        # The mean over the jump gives way to the latest point by as much as that has come back.
-        latest = (now.after - now.before) * (stop - start) - (away.after - away.before) * (index - start)
-        if self._deviations(latest) > self._deviations(away.after - away.before) / 2:
+        if not self.came_back(start):
             return None
         self.jumped = None
         return self._alarm("spike", start, index, 1 - 1 / (1 + self.jump**2))  # Cantelli's bound

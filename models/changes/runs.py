@@ -50,9 +50,9 @@ class Runs(Stateful):
             self.runs, self.levels, self.slopes, likeliest, index, point, whitener, inflation, tempering
         )
 
-    def forecast(self) -> tuple[Floats, float]:
-        """The likeliest run's next point, and its variance in units of the noise."""
-        k = self.runs["weight"].argmax()
+    def forecast(self, index: int) -> tuple[Floats, float]:
+        """The likeliest settled run's next point, and its variance in units of the noise."""
+        k = np.where(self.runs["start"] <= index - SETTLED, self.runs["weight"], -1).argmax()
         run = self.runs[k]
         return self.levels[k] + self.slopes[k], (run["level_variance"] + 1) * run["scale"] / run["shape"]
 

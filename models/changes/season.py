@@ -87,8 +87,8 @@ class Season(Stateful):
     @property
     def still(self) -> bool:
         """Whether the last point is exactly the one before."""
-        past = self.past.data
-        return past[(self.seen - 1) % len(past)].tobytes() == past[(self.seen - 2) % len(past)].tobytes()
+        last, before = (self.past.data[(self.seen - back) % len(self.past)].tobytes() for back in (1, 2))
+        return bool(last == before)
 
     @property
     def unexplored(self) -> float:

@@ -8,7 +8,7 @@ from ..arrays import Floats
 TYPICAL = 0.3  # the share of past movements that may be real changes without hiding the next one
 NEARBY = 200  # movements, which count if they are wilder than the rest: nights are noisier than days
 DOUBT = 5  # movements' worth of points that it takes to half believe their spread
-# The chance with which noise may pass at one point falls as the series lengthens, so that the passes add up to few.
+# The chance that noise passes at one point falls as the series lengthens, so that the passes add up to few.
 FIRST_CHANCE, EARLY, LEAST_CHANCE = 5e-4, 200, 1e-6
 LAG, LINGERING = (
     4,

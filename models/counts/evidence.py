@@ -18,7 +18,7 @@ class Evidence(Stateful):
         self.reset(1)
 
     def reset(self, clusters: int, size: int = 0) -> None:
-        self.table = Rows(np.dtype([("step", "i4"), ("scores", "f4", (clusters,))]), page=16)
+        self.table = Rows(np.dtype([("step", "i4"), ("scores", "f4", (clusters,))]), page=128)
         self.table.grow(size)
         self.prior = np.full(clusters, 1 / clusters)
 

@@ -14,7 +14,7 @@ from .cells import COLUMN_MASK, ROW_SHIFT, Cells, Window
 Part = Literal["row", "column", "cell"]
 PARTS: tuple[Part, ...] = ("row", "column", "cell")
 
-MOST_WATCHED = 20_000  # of each part: the busiest
+MOST_WATCHED = 10_000  # of each part: the busiest
 ADMISSION, FULL_ADMISSION = 4, 64  # slices between looks for new ones to watch, and when there is no room
 STEADY = 20  # slices for which one must have been watched
 READY = 2 * STEADY  # slices before any excursion is reported: the first show how bursty the stream is
@@ -24,6 +24,8 @@ JUMP, DROP = 4.0, 0.1  # times the forecast
 LONGEST_RUN = 40  # slices: anything slower is drift
 LEARNED_DEVIATIONS = 4.0  # a count teaches only this much of its distance from the forecast
 SLICES_IN_WEEK = 10_000  # or so, of a minute: with the number watched, this sets the evidence needed
+# One wild count is far commoner than any forecast allows, and the more so the less has been seen of it.
+BRIEF, BRIEF_DOUBT = 1.5, 100
 FALSE_A_WEEK = 0.2
 COMMON = 24  # the strongest runs of the last week, which show how heavy the tail of chance is
 CALM = 0.5  # of the evidence needed: weaker runs say nothing of that tail
@@ -201,7 +203,7 @@ def _learn(
             if lapsed and one.run:
                 rising = int(one.run > 0)
                 peaks[rising] = max(peaks[rising], one.score)
-                if abs(one.run) < SETTLED and one.score > bars[rising]:
+                if abs(one.run) < SETTLED and one.score > bars[rising] * (BRIEF + BRIEF_DOUBT / one.age):
                     found = _report(one, False, ended, found)
                 one.run, one.score, one.observed, one.expected = 0, 0.0, 0.0, 0.0
             if way:

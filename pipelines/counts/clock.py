@@ -13,6 +13,7 @@ import numpy as np
 from ...models.arrays import Floats, Integers, Records
 from ...models.compiled import kernel
 from ...models.stateful import Stateful
+from ...schemas.events import MAX_EVENTS_IN_MESSAGE
 
 # Verdicts, in the place of a slice number.
 TOO_LATE, FAR = -(2**62), -(2**62) + 1
@@ -20,6 +21,7 @@ TOO_LATE, FAR = -(2**62), -(2**62) + 1
 WITNESSES = 5  # events in a row, from one partition, that it takes to move the clock to a later slice
 FIRST_WITNESSES = 32  # and to start it
 CROWD = 1000  # far events in a row that are believed with no wait
+MOST_HELD = 2 * MAX_EVENTS_IN_MESSAGE  # and that are believed though they all have one timestamp
 # Seconds of waiting.
 GRACE = 2.0  # for stragglers, once the clock has left a slice
 IDLE = 5.0  # for a partition that is behind and has stopped sending
@@ -38,6 +40,8 @@ STATE = np.dtype(
         ("due", "f8"),  # when there is next something to decide
         ("heard", "f8"),  # when the last event came
         ("far_since", "f8"),
+        ("far_time", "f8"),  # the last far event's
+        ("usual_leap", "f8"),  # the size of gap that this stream is known for
         ("far", "i8"),  # how many of the last events were far from the clock
     ],
     align=True,
@@ -184,7 +188,10 @@ def _place(
             state.far += 1
             state.heard = state.waited
             enough = state.far >= (WITNESSES if started else FIRST_WITNESSES)
-            notable |= state.far >= CROWD or (enough and state.waited >= state.far_since + GRACE)
+            ripe = state.far >= CROWD or (enough and state.waited >= state.far_since + GRACE)
+            moving = time > state.far_time or time - state.latest <= state.usual_leap
+            notable |= ripe and (moving or not started or state.far > MOST_HELD)
+            state.far_time = time
         elif number < max(min(state.open, newest + 1) - window, floor):
             numbers[k] = TOO_LATE
         else:

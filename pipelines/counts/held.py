@@ -9,10 +9,11 @@ import numpy as np
 from ...models.stateful import Shelf, Stateful
 from ...schemas.events import DeadLetter
 from ...schemas.times import format_time
-from .clock import CROWD, FIRST_WITNESSES, GRACE, WITNESSES, Clock
+from .clock import CROWD, FIRST_WITNESSES, GRACE, MOST_HELD, WITNESSES, Clock
 
 ALONE = 30.0  # seconds that a stream's only event waits, if it is not from the future, before it is believed
 CLOCK_ERROR = 86_400.0  # by which a believable event may be ahead of its message's timestamp
+LONGEST_USUAL = 30 * 86_400.0  # no gap longer than this is ever routine
 SPACING = 10  # times the usual gap between events, within which they bear each other out
 
 
@@ -31,7 +32,6 @@ class Held(Stateful):
         self.events: Shelf[int, tuple[float, bytes]] = Shelf()  # by arrival: its time, and a `HeldEvent`
         self.count = 0  # of all that were ever held
         self.doubted = (0, 0.0)  # those before this one were here at this moment of waiting
-        self.leap = 0.0  # the last that the clock made
 
     def __len__(self) -> int:
         return len(self.events)
@@ -86,16 +86,21 @@ class Held(Stateful):
             clock.move(times[-1])
 
     def _leap(self, clock: Clock, times: list[float], witnesses: int, furthest: float, final: bool) -> None:
-        """Move to each time that enough events, up to the last, have reached."""
+        """Move to each time that enough events, up to the last, have reached.
+
+        One timestamp is one witness to a gap of a new size, however many events bear it.
+        """
+        state = clock.state
         for place, time in enumerate(np.minimum.accumulate(times[::-1])[::-1].tolist()):
-            leap = time - float(clock.state["latest"])
-            on_time = leap <= min(clock.waited - clock.state["far_since"], self._reach)
-            usual = on_time or (final and leap <= max(SPACING * self.leap, self._reach))
-            if leap > furthest or (len(times) - place < witnesses and not usual):
+            leap, left = time - float(state["latest"]), len(times) - place
+            usual = leap <= max(state["usual_leap"], self._reach)
+            borne_out = left >= witnesses and (usual or final or times[-1] > time or left > MOST_HELD)
+            on_time = leap <= min(clock.waited - state["far_since"], self._reach)
+            if leap > furthest or not (borne_out or on_time or (final and usual)):
                 break
             if leap > self._reach:
-                self.leap = leap
-            clock.move(time, clock.waited - clock.state["heard"] if on_time else 0.0)
+                state["usual_leap"] = min(SPACING * leap, LONGEST_USUAL)
+            clock.move(time, clock.waited - state["heard"] if on_time else 0.0)
 
     def _expired(self, clock: Clock, final: bool) -> list[int]:
         """Those that the stream went on without, once they have had their grace."""

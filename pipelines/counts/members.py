@@ -9,7 +9,7 @@ from ...schemas.counts import Axis, Membership
 from ...state.ids import Ids
 
 NONE = -1
-MEMBER = np.dtype([("id", "i4"), ("cluster", "i4"), ("probability", "f8"), ("since", "f8"), ("seen", "i8")])
+MEMBER = np.dtype([("id", "i4"), ("cluster", "i4"), ("probability", "f8"), ("since", "f8")])
 
 
 class Members(Stateful):
@@ -22,7 +22,8 @@ class Members(Stateful):
         self._axis = axis
         self.ids = Ids()
         self.seats = Rows(np.dtype([("seat", "i4")]), page=256, seat=NONE)  # by the id's number
-        self.table = Rows(MEMBER, page=64, id=NONE, cluster=NONE)  # by seat
+        self.table = Rows(MEMBER, page=32, id=NONE, cluster=NONE)  # by seat
+        self.seen = Rows("u4", page=1024)  # by seat: kept apart, as it changes with every slice
 
     @property
     def axis(self) -> Axis:
@@ -50,9 +51,10 @@ class Members(Stateful):
             free = np.flatnonzero(self.table.data["id"] == NONE)
             free = np.append(free, len(self.table) + np.arange(len(new)))[: len(new)]
             self.table.grow(int(free[-1]) + 1)
-            self.table.data["id"][free] = new
+            self.seen.grow(len(self.table))
+            self.table.data["id"][free], self.table.touched[free] = new, True
             seats[new], self.seats.touched[new] = free, True
-        self.table.data["seen"][seats[present]], self.table.touched[seats[present]] = step, True
+        self.seen.data[seats[present]], self.seen.touched[seats[present]] = step, True
         return seats[numbers]
 
     def assign(self, memberships: Memberships, time: float) -> Integers:
@@ -60,10 +62,10 @@ class Members(Stateful):
         seats, probabilities = memberships
         data, clusters = self.table.data, probabilities.argmax(axis=1)
         moved = np.flatnonzero(data["cluster"][seats] != clusters)
-        data["probability"][seats] = probabilities[np.arange(len(seats)), clusters].round(4)
-        data["cluster"][seats], self.table.touched[seats] = clusters, True
-        data["since"][seats[moved]] = time
-        return seats[moved]
+        seats, clusters = seats[moved], clusters[moved]
+        data["cluster"][seats], data["since"][seats], self.table.touched[seats] = clusters, time, True
+        data["probability"][seats] = probabilities[moved, clusters].round(4)
+        return seats
 
     def unassign(self, clusters: int) -> Integers:
         """Take idle members out of clusters that no longer exist, and return their seats."""
@@ -80,7 +82,7 @@ class Members(Stateful):
         return [f"{self._axis}:{name}" for name in self.names(seats)]
 
     def idle(self, before: int) -> Integers:
-        return np.flatnonzero((self.table.data["seen"] < before) & (self.table.data["id"] != NONE))
+        return np.flatnonzero((self.seen.data < before) & (self.table.data["id"] != NONE))
 
     def forget(self, seats: Integers, waiting: Integers) -> None:
         """Free these seats, and their ids' numbers unless events are `waiting` under those."""

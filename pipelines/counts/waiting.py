@@ -18,7 +18,7 @@ class Waiting(Stateful):
     """Events go on the end of a log, which is cheap to commit, and are sorted when a slice closes."""
 
     def __init__(self) -> None:
-        self.log = Rows(EVENT, page=256)
+        self.log = Rows(EVENT, page=512)
         self.slices: Shelf[int, tuple[NDArray[np.int64], Floats]] = Shelf()
 
     @property

@@ -56,6 +56,21 @@ def test_a_producer_with_a_wrong_clock_cannot_move_a_busy_stream():
     assert len(run["dead-letters"]) == 30 * 50
 
 
+def test_one_wild_timestamp_on_a_whole_array_moves_nothing():
+    run = Run().send(steady(0) + steady(1), sent=0).idle(3)
+    run.send([{"row": 0, "column": 0, "time": at(YEAR)}] * 3000, sent=3).idle(10)
+    run.send(steady(2), sent=13).idle(6)
+    assert len(run["dead-letters"]) == 3000
+    assert run.finish().volumes() == full(3)
+
+
+def test_days_that_bear_only_their_date_lose_nothing_in_slices_of_a_minute():
+    run = Run()
+    for day in range(4):
+        run.send([{"row": 0, "column": 0, "time": at(1440 * day)}] * 50)
+    assert [volume for volume in run.finish().volumes().values() if volume] == [50] * 4
+
+
 def test_an_event_a_little_early_waits_for_its_slice():
     run = Run().steady(range(3)).send({"row": 0, "column": 0, "time": at(8)}).steady(range(3, 10)).finish()
     assert run.volumes() == full(10) | {8: 21}

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+
+from gingham.models.counts.cells import Cells, Window, cell_keys
+from gingham.models.counts.rates import Rates
+
+MEANS = np.full((12, 10), 8.0)
+
+
+def excursions(counts, slices=120):
+    """By slice, where there are any."""
+    rates, window, random, found = Rates(), Window(10), np.random.default_rng(0), {}
+    for number in range(slices):
+        drawn = counts(number, random)
+        cells = Cells(cell_keys(*drawn.nonzero()), drawn[drawn > 0].astype(float))
+        window.add(number, cells)
+        found[number] = rates.learn(cells, window)
+    return {number: some for number, some in found.items() if some}
+
+
+@pytest.mark.parametrize(
+    ("part", "where"), [("row", np.s_[3]), ("column", np.s_[:, 3]), ("cell", np.s_[3, 3])]
+)
+@pytest.mark.parametrize("factor", [0, 50])
+def test_the_part_that_moved_is_named_first(part, where, factor):
+    moved = MEANS.copy()
+    moved[where] *= factor
+    found = excursions(lambda number, random: random.poisson(moved if number >= 100 else MEANS))
+    lead = found[min(found)][0]
+    assert (min(found), lead.part, lead.lasting) == (102, part, True)
+    assert lead.observed == pytest.approx(moved[where].sum(), rel=0.1)
+
+
+@pytest.mark.parametrize("factor", [0.02, 50])
+def test_a_whole_stream_that_moves_is_no_fault_of_any_cell(factor):
+    assert excursions(lambda number, random: random.poisson(MEANS * (factor if number >= 80 else 1))) == {}
+
+
+def test_the_rest_do_not_jump_when_the_busiest_row_dies():
+    def counts(number, random):
+        return random.poisson(np.vstack([MEANS, np.full(10, 5000 * (number < 80))]))
+
+    assert {one.row for one in excursions(counts)[82]} == {12}
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [
+        lambda number, random: random.poisson(MEANS) * (random.random(MEANS.shape) < 0.5),
+        lambda number, random: random.poisson(MEANS * random.lognormal(0, 1, MEANS.shape)),
+        lambda number, random: random.poisson(MEANS / 8) * np.minimum(random.zipf(2.2, MEANS.shape), 200),
+    ],
+    ids=["often absent", "overdispersed", "bursty"],
+)
+def test_unsteady_cells_raise_next_to_nothing(counts):
+    assert len(excursions(counts, 1000)) <= 1
