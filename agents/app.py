@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import faust
+from aiokafka.errors import KafkaError
 from faust.app.base import BootStrategy as Boot
 from faust.types import TP
 
@@ -41,8 +42,21 @@ class App(faust.App):
     class BootStrategy(Boot):
         enable_kafka_producer = False  # every message is written in a shard's transaction
 
+    async def resume_coordination(self) -> None:
+        """aiokafka stays out of the group until its last error is collected, which Faust never does."""
+        thread = self.consumer._thread  # type: ignore[attr-defined]
 
-def create_app(settings: Settings, worker: str, shards: Collection[Shard]) -> faust.App:
+        async def collect() -> None:
+            try:
+                thread._consumer._coordinator.check_errors()
+            except KafkaError as error:
+                self.logger.error("joining the consumer group failed, and is tried again: %r", error)
+
+        if thread._consumer is not None:
+            await thread.call_thread(collect)
+
+
+def create_app(settings: Settings, worker: str, shards: Collection[Shard]) -> App:
     app = App(settings.kafka.named(settings.kafka.group), **_configuration(settings, worker))
 
     for shard in shards:
@@ -79,6 +93,7 @@ def _configuration(settings: Settings, worker: str) -> dict[str, Any]:
         "broker_credentials": _credentials(kafka),
         "broker_session_timeout": kafka.session_timeout,
         "broker_heartbeat_interval": min(kafka.session_timeout / 4, 1),
+        "broker_max_poll_interval": 1e9,  # a standby fetches nothing, and must stay in the group
         "broker_rebalance_timeout": kafka.session_timeout,
         "broker_request_timeout": kafka.session_timeout + 10,
         "datadir": Path(settings.data_dir, "worker.state", "faust.empty"),

@@ -13,7 +13,7 @@ from confluent_kafka import KafkaException
 from ..schemas.errors import GinghamError
 from ..schemas.settings import Settings
 from ..state.store import saved_folder
-from .app import create_app
+from .app import App, create_app
 from .cluster import DENIED, Cluster, Partition, UnreachableError, code_of, explain
 from .shard import Shard
 from .topics import plan
@@ -58,7 +58,7 @@ class Worker:
         shards = list(self.shards.values())
         app = create_app(self.settings, self.id, shards)
         started = asyncio.create_task(app.start())
-        watch = asyncio.create_task(self._watch())
+        watch = asyncio.create_task(self._watch(app))
         try:
             await asyncio.wait([watch, *(shard.stopped for shard in shards)], return_when="FIRST_COMPLETED")
         finally:
@@ -92,7 +92,7 @@ class Worker:
             if saved_folder(data, name).exists() and not upkeep.position():
                 log.info("%s: seeded with the model saved in %s, %s", name, data, upkeep.restore(data))
 
-    async def _watch(self) -> None:
+    async def _watch(self, app: App) -> None:
         """Ask the broker whether this worker is in the group: Faust can drop out of it and stay alive."""
         seen = time.monotonic()
         while True:
@@ -111,8 +111,10 @@ class Worker:
                         "this worker cannot join its consumer group, though Kafka answers. The log says why; "
                         "kafka.session_timeout must be within the broker's limits."
                     )
-                elif self.id not in holders:
-                    self._report("joining the consumer group")
+                else:
+                    self._report(self._trouble if self.id in holders else "joining the consumer group")
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(app.resume_coordination(), WATCH_EVERY)
             await asyncio.sleep(0.1 if self._trouble or self.problems() else WATCH_EVERY)
 
     def _look(self) -> dict[str, set[Partition]]:

@@ -40,7 +40,9 @@ def ratings(count, users=100_000, items=20_000):
     """(key, JSON) pairs, with users interleaved and popularity skewed."""
     stream = simulate_ratings(count, users, items, seed=1, per_second=100)
     for start in range(0, count, 100_000):
-        for user, item, rating, time in zip(*(c[start : start + 100_000].tolist() for c in stream), strict=True):
+        for user, item, rating, time in zip(
+            *(c[start : start + 100_000].tolist() for c in stream), strict=True
+        ):
             yield f"u{user}", f'{{"user":"u{user}","item":"i{item}","rating":{rating:.0f},"time":{time}}}'
 
 
@@ -80,7 +82,10 @@ def append_times(rig, name):
 
 
 def rmse(rig, name):
-    errors = [(event["predicted"] - event["rating"]) for event in map(json.loads, (m.value() for m in rig.messages(name)))]
+    errors = [
+        (event["predicted"] - event["rating"])
+        for event in map(json.loads, (m.value() for m in rig.messages(name)))
+    ]
     return float(np.sqrt(np.mean(np.square(errors))))
 
 

@@ -1,4 +1,4 @@
-"""A backlog through Kafka: gingham, with its defaults and exactly-once on, beside stream stacks running River.
+"""A backlog through Kafka: gingham, with its defaults and exactly-once, beside stream stacks running River.
 
 Rates come from the broker's append times of the first and the last prediction.
 """
@@ -67,10 +67,12 @@ def run_ratings(new, options, topic):
 
 
 def run_counts(new, options, topic):
-    """Counts publish nothing for each event, so this runs from the claim to the commit that holds the last."""
+    """Counts publish nothing for each event, so this runs from the first commit to the one with the last."""
     with new(reading("counts", topic)) as rig:
         rig.start()
-        while not (position := rig.position("counts")) or sum(position.offsets.values()) < written_in(rig, topic):
+        while not (position := rig.position("counts")) or sum(position.offsets.values()) < written_in(
+            rig, topic
+        ):
             time.sleep(0.5)
         assert rig.drain("counts")["events"] == options.events
         commits = [m.timestamp()[1] for m in rig.messages("counts.changelog") if m.key() == b"\0position"]
@@ -83,7 +85,9 @@ def written_in(rig, topic):
 
 
 def show(label, rate, note, baseline=None):
-    print(f"{label:36} {rate:>10,.0f}/s {f'{rate / baseline:5.2f}×' if baseline else '':6}  {note}", flush=True)
+    print(
+        f"{label:36} {rate:>10,.0f}/s {f'{rate / baseline:5.2f}×' if baseline else '':6}  {note}", flush=True
+    )
 
 
 def compare_ratings(new, options):

@@ -47,8 +47,12 @@ def bytewax():
     from bytewax.testing import run_main
 
     score, flow = learner(), Dataflow("ratings")
-    ratings = operators.input("read", flow, KafkaSource([broker], [source], add_config=CONSUMER, batch_size=5000))
-    scored = operators.map("score", ratings, lambda m: KafkaSinkMessage(m.key, encode(score(decode(m.value)))))
+    ratings = operators.input(
+        "read", flow, KafkaSource([broker], [source], add_config=CONSUMER, batch_size=5000)
+    )
+    scored = operators.map(
+        "score", ratings, lambda m: KafkaSinkMessage(m.key, encode(score(decode(m.value))))
+    )
     operators.output("write", scored, KafkaSink([broker], sink, add_config=PRODUCER))
     run_main(flow)
 

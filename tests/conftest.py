@@ -18,7 +18,9 @@ def broker(tmp_path_factory):
     """The address of a real Kafka that all tests share. Keep to a `namespace` in it."""
     from gingham.cli.broker import LocalKafka
 
-    with LocalKafka(tmp_path_factory.mktemp("broker"), port=0) as kafka:
+    # Tests lose no power, so they need no flushing, and some of them wait for compaction.
+    hasty = {"log.flush.interval.messages": "1000000000", "log.cleaner.backoff.ms": "200"}
+    with LocalKafka(tmp_path_factory.mktemp("broker"), 0, hasty) as kafka:
         yield kafka.address
 
 

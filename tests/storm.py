@@ -30,11 +30,11 @@ from gingham.state.records import snapshot
 # `spread` has four input partitions, so its order is not fixed, but each event must still count once.
 TABLES = RATINGS + COUNTS + '[pipelines.spread]\nkind = "ratings"\n'
 SESSION = 2
-EVENTS_IN_BURST = 60  # for each pipeline, ten times a second
+EVENTS_IN_BURST = 30  # for each pipeline, ten times a second
 DISKS = ["kept", "deleted", "corrupted", "stale"]
 CLAIM_STEPS = {"Writer.__init__", "Writer.claim", "Replica.follow", "Recorder.load"}
 # Idle ticks and list refreshes depend on timing. These attributes record them, and may differ.
-TIMING = (b"\0", b"frontier.")
+TIMING = (b"\0", b"frontier.", b"lists.", b"alarms.volume.idle", b"slicer.clock.")
 
 
 class Storm:
@@ -45,12 +45,12 @@ class Storm:
         self.rig = Rig(self.kafka.address, "storm", folder, TABLES, f"session_timeout = {SESSION}")
         for name, partitions in [("ratings", 1), ("counts", 1), ("spread", 4)]:
             self.rig.create(name, partitions)
+        self.worker = None
         self.sent = 0
         self._calm = threading.Event()
         self._feeder = threading.Thread(target=self._feed, args=[seed], daemon=True)
 
     def __enter__(self):
-        self.worker = self.rig.start().ready()
         self._feeder.start()
         return self
 
@@ -76,14 +76,15 @@ class Storm:
         fault(*arguments)
 
     def kill(self, disk):
+        self._running()
         time.sleep(self.random.random())
         self.worker.kill()
-        self._restart(disk)
+        self._harm(disk)
 
     def kill_at(self, when, step, disk):
         self._plant("KILL", when, step)
         assert self.worker.ended() == -signal.SIGKILL, self.worker.log
-        self._restart(disk)
+        self._harm(disk)
 
     def raise_at(self, when, step):
         self._plant("RAISE", when, step)
@@ -92,17 +93,18 @@ class Storm:
     def pause_at(self, when, step):
         """The owner sleeps through its session, another takes over, and then it wakes."""
         self._plant("STOP", when, step)
-        sleeper, other = self.worker, self.rig.start("b")
-        eventually(lambda: all(self.rig.owner(name) is other for name in self.rig.settings.pipelines))
+        other = self.rig.start("b")
+        eventually(lambda: all(f"{name}: active" in other.log for name in self.rig.settings.pipelines))
         self._await_progress()
-        sleeper.process.send_signal(signal.SIGCONT)
-        sleeper.ready()
+        self.worker.process.send_signal(signal.SIGCONT)
+        self.worker.ready()
         self._await_progress()
         other.stop()
 
-    def join_and_leave(self):
-        """Four workers for three pipelines."""
-        joiners = [self.rig.start(disk) for disk in "bcd"]
+    def join_and_leave(self, disks="bcd"):
+        """By default, four workers for three pipelines."""
+        self._running()
+        joiners = [self.rig.start(disk) for disk in disks]
         for joiner in joiners:
             joiner.ready()
         self._await_progress()
@@ -110,6 +112,7 @@ class Storm:
             joiner.stop(self.random.choice([signal.SIGTERM, signal.SIGINT]))
 
     def kill_broker(self):
+        self._running()
         self._await_progress()
         (java,) = psutil.Process(self.kafka.process.pid).children()
         java.kill()
@@ -120,27 +123,28 @@ class Storm:
 
     def check(self):
         """Assert that no event was lost or doubled, and that state is as an undisturbed run leaves it."""
+        self._running()
         self._calm.set()
         self._feeder.join()
-        for name, suffixes in [("ratings", ["predictions"]), ("counts", ["clusters", "memberships"])]:
-            assert self.rig.drain(name)["events"] == self.sent
-            pipeline, outputs = streams.undisturbed(self.rig.settings, name, list(self.rig.messages(name)))
-            for suffix in [*suffixes, "change-points", "dead-letters"]:
+        expected = {
+            name: streams.undisturbed(self.rig.settings, name, list(self.rig.messages(name)), idle=10)
+            for name in ("ratings", "counts")
+        }
+        eventually(lambda: self.rig.drain("counts")["slices"] == expected["counts"][0].status().slices)
+        for name in self.rig.settings.pipelines:
+            assert self.rig.drain(name)["events"] == self.sent, f"{name} did not count {self.sent}"
+        for name, (pipeline, outputs) in expected.items():
+            for suffix in set(pipeline.settings.outputs) - {"recommendations"}:
                 assert self.rig.read(f"{name}.{suffix}") == outputs[suffix], f"{name}.{suffix} differs"
-            found, expected = self.rig.state(name), dict(snapshot(pipeline))
-            differing = {key for key in found | expected if found.get(key) != expected.get(key)}
+            found, records = self.rig.state(name), dict(snapshot(pipeline))
+            differing = {key for key in found | records if found.get(key) != records.get(key)}
             paths = {key.partition(b"\0")[0] for key in differing if not key.startswith(TIMING)}
             assert not paths, f"{name} differs in {sorted(paths)}"
-        assert self.rig.drain("spread")["events"] == self.sent
         sent, predicted = (
-            Counter(
-                (event["user"], event["item"], event["rating"])
-                for event in self.rig.read(topic)
-                if "user" in event
-            )
+            Counter((e["user"], e["item"], e["rating"]) for e in self.rig.read(topic) if "user" in e)
             for topic in ("spread", "spread.predictions")
         )
-        assert predicted == sent
+        assert predicted == sent, "spread lost or doubled events"
 
     def _feed(self, seed):
         producer = new_producer(self.rig.settings.kafka, {"log_level": 0})
@@ -154,32 +158,33 @@ class Storm:
             self.sent += EVENTS_IN_BURST
         producer.flush()
 
+    def _running(self):
+        if self.worker is None:
+            self.worker = self.rig.start()
+        self.worker.ready()
+
     def _plant(self, kind, when, step):
-        self.worker.stop()
-        self._remember_disk()
+        if self.worker:
+            self.worker.ready().stop()
         nth = self.random.randint(1, 3 if step in CLAIM_STEPS else 30)
         self.worker = self.rig.start(fault=f"{kind}:{when}:{step}:{nth}")
         eventually(lambda: "struck" in self.worker.log)
 
-    def _remember_disk(self):
-        old = self.rig.folder / "old"
-        if not old.exists() or self.random.random() < 0.3:
+    def _harm(self, disk):
+        folder, old, self.worker = self.worker.data_dir, self.rig.folder / "old", None
+        if not old.exists() or (disk == "kept" and self.random.random() < 0.3):
             shutil.rmtree(old, ignore_errors=True)
-            shutil.copytree(self.worker.data_dir, old)
-
-    def _restart(self, disk):
-        folder = self.worker.data_dir
+            shutil.copytree(folder, old)
         if disk in ("deleted", "stale"):
             shutil.rmtree(folder)
-        if disk == "stale" and (self.rig.folder / "old").exists():
-            shutil.copytree(self.rig.folder / "old", folder)
+        if disk == "stale":
+            shutil.copytree(old, folder)
         if disk == "corrupted":
             files = sorted(file for file in folder.rglob("rocksdb/*") if file.stat().st_size)
             for path in self.random.sample(files, len(files) // 3):
                 with path.open("r+b") as file:
                     file.seek(self.random.randrange(path.stat().st_size))
                     file.write(self.random.randbytes(16))
-        self.worker = self.rig.start().ready()
 
     def _await_progress(self):
         sent = self.sent

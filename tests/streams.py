@@ -38,14 +38,16 @@ def messages_of(events):
     return [LocalMessage(json.dumps(event).encode(), position=n) for n, event in enumerate(events)]
 
 
-def undisturbed(settings, name, messages):
+def undisturbed(settings, name, messages, idle=0):
     """A pipeline that has processed these messages with no broker, and its outputs by suffix."""
     pipeline = build(name, settings.pipeline(name))
     outputs = defaultdict(list)
     for start in range(0, len(messages), 5000):
         pipeline.process(messages[start : start + 5000])
-        for suffix, outgoing in pipeline.take_outputs().items():
-            outputs[suffix] += [json.loads(value or "null") for value in outgoing.values]
+    for _ in range(idle):
+        pipeline.tick(1)
+    for suffix, outgoing in pipeline.take_outputs().items():
+        outputs[suffix] += [json.loads(value or "null") for value in outgoing.values]
     return pipeline, outputs
 
 

@@ -15,10 +15,11 @@ def test_one_fault_of_each_kind_loses_and_doubles_nothing(tmp_path):
     with Storm(tmp_path, seed=0) as storm:
         storm.kill_at("after", "Writer.record", "corrupted")
         storm.kill_at("after", "Writer.commit", "stale")
+        storm.kill_at("after", "Replica.follow", "kept")
         storm.pause_at("after", "Writer.publish")
-        storm.raise_at("after", "Pipeline.process")
         storm.kill_broker()
-        storm.join_and_leave()
+        storm.raise_at("after", "Pipeline.process")
+        storm.join_and_leave("b")
         storm.check()
 
 

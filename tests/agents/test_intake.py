@@ -88,6 +88,21 @@ def test_messages_that_follow_the_end_of_another_partition_are_read(rig):
         assert one_round(intake) == [1, 2]
 
 
+def test_the_gaps_in_a_compacted_input_stall_nothing(rig):
+    eager = {"cleanup.policy": "compact", "segment.ms": "50", "min.cleanable.dirty.ratio": "0"}
+    rig.create("ratings", config=eager)
+
+    def compacted():
+        rig.produce("ratings", [{"item": n % 3} for n in range(30)], key="item")
+        return next(rig.messages("ratings")).offset() > 0
+
+    eventually(compacted)
+    topic = rig.topic("ratings")
+    with opened(rig) as intake:
+        assert one_round(intake)[-1] == {"item": 2}
+        assert intake.inputs[topic].offsets == [rig.cluster.ends([(topic, 0)])[topic, 0]]
+
+
 def test_an_added_partition_is_read_from_its_start(rig):
     rig.produce("ratings", [1])
     topic = rig.topic("ratings")
