@@ -21,7 +21,7 @@ READY = 2 * STEADY  # slices before any excursion is reported: the first show ho
 RARE = 0.1  # events a slice, below which one is no longer watched
 MEMORY, SHORT_MEMORY = 200, 10
 JUMP, DROP = 4.0, 0.1  # times the forecast
-LONGEST_RUN = 40  # slices: anything slower is drift
+LONGEST_RUN = 1 / 6  # of the slices for which it was watched: anything slower is drift, or a habit not yet seen
 LEARNED_DEVIATIONS = 4.0  # a count teaches only this much of its distance from the forecast
 SLICES_IN_WEEK = 10_000  # or so, of a minute: with the number watched, this sets the evidence needed
 # One wild count is far commoner than any forecast allows, and the more so the less has been seen of it.
@@ -199,7 +199,7 @@ def _learn(
             # only moves with the whole stream, or stands still while the rest moves.
             high, low = max(forecast, one.recent), min(forecast, one.recent)
             way = 1 if count > JUMP * high and one.count > RARE else -1 if count < DROP * low else 0
-            lapsed = one.run * way <= 0 or abs(one.run) >= LONGEST_RUN
+            lapsed = one.run * way <= 0 or abs(one.run) >= LONGEST_RUN * one.age
             if lapsed and one.run:
                 rising = int(one.run > 0)
                 peaks[rising] = max(peaks[rising], one.score)
