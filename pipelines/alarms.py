@@ -2,21 +2,21 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..models.arrays import Floats
-from ..models.changes.detector import HORIZON, ChangeDetector
+from ..models.changes.detector import CONTEXT, HORIZON, ChangeDetector
 from ..models.stateful import Rows, Shelf, Stateful
 from ..schemas.changes import ChangePoint, Direction, Driver, Kind, Level
 from ..schemas.times import format_time
 
 KEPT = 1000  # change points
 TOGETHER = 3  # signals that begin to move within this many steps make one event
+MOST_TOGETHER = 3  # events that may begin together: any more would be a flood
 JOINING = 2.5  # standard errors by which a signal must have moved to be named in another's event
 TIMES_KEPT = 2 * HORIZON
 
@@ -65,6 +65,16 @@ class Explanation(NamedTuple):
     clause: str = ""  # ends the summary
 
 
+Part = tuple[str | int | None, str | int | None]  # a row and a column, of which None is any
+
+
+class Told(NamedTuple):
+    step: int  # at which it began
+    kind: Kind
+    signals: list[str]
+    parts: list[Part]
+
+
 class Detectors(Stateful):
     """One attribute for each signal."""
 
@@ -97,9 +107,7 @@ class Alarms(Stateful):
         self.times = Rows("f8", page=32)  # a ring: when each recent step began
         self.excused: list[tuple[int, list[str]]] = []
         self.history: Shelf[int, bytes] = Shelf()
-        self.lately: list[
-            tuple[int, str, list[str]]
-        ] = []  # the first step, kind and signals of recent events
+        self.lately: list[tuple[Any, ...]] = []  # each a `Told`
 
     def observe(
         self,
@@ -177,27 +185,35 @@ class Alarms(Stateful):
         excused = [signal for at, signals in self.excused if abs(step - at) <= TOGETHER for signal in signals]
         return {finding.signal, f"{finding.signal}:{finding.direction}"}.isdisjoint([*self._mute, *excused])
 
+    def _lately(self, finding: Finding, ahead: int = TOGETHER) -> list[Told]:
+        """The events that began with this finding, or up to `ahead` steps into it."""
+        began = self.steps - 1 - finding.ago
+        events = map(Told._make, self.lately)
+        return [
+            one
+            for one in events
+            if -TOGETHER <= one.step - began <= ahead and one.kind in ("change", finding.kind)
+        ]
+
     def _told(self, finding: Finding) -> bool:
-        """Whether an event has covered this already. A finding that names its drivers is news of its own."""
-        return any(
-            abs(self.steps - 1 - finding.ago - step) <= TOGETHER
-            and kind in ("change", finding.kind)
-            and (finding.signal in signals or not finding.drivers)
-            for step, kind, signals in self.lately
+        """Whether an event has covered this already. A finding is news for as long as it names new drivers."""
+        if not finding.drivers:  # a faint signal may place a change too early, and raise it late
+            return bool(self._lately(finding, CONTEXT))
+        events = self._lately(finding)
+        named = [part for event in events for part in event.parts]
+        return len(events) >= MOST_TOGETHER or all(
+            any(_overlap(part, (driver.row, driver.column)) for part in named) for driver in finding.drivers
         )
 
     def _joining(self, group: list[Finding]) -> list[Finding]:
         """The other signals that moved over the same steps, though not yet enough for an alarm."""
         lead, joining = group[0], []
+        told = [finding.signal for finding in group]
+        told += [signal for event in self._lately(lead) for signal in event.signals]
         for name in self._signals:
             detector = self.detectors[name]
             start = detector.seen - 1 - lead.ago
-            told = [
-                signals
-                for step, _, signals in self.lately
-                if abs(self.steps - 1 - lead.ago - step) <= TOGETHER
-            ]
-            if start <= 0 or name in chain((finding.signal for finding in group), *told):
+            if start <= 0 or name in told:
                 continue
             if lead.kind == "spike" and not detector.came_back(start):
                 continue
@@ -216,8 +232,8 @@ class Alarms(Stateful):
         story = " and ".join(filter(None, [", ".join(clauses[:-1]), clauses[-1]]))
         opening = "From" if lead.kind == "change" else "Briefly, at"
         drivers = [driver for finding in group for driver in finding.drivers]
-        parts = {(driver.part, driver.row, driver.column) for driver in drivers}
-        drivers += [one for one in explanation.drivers if (one.part, one.row, one.column) not in parts]
+        parts = [(driver.row, driver.column) for driver in drivers]
+        drivers += [one for one in explanation.drivers if (one.row, one.column) not in parts]
         event = ChangePoint(
             id=f"{self._pipeline}-{began.replace('-', '').replace(':', '')}-{lead.signal}-{lead.kind}",
             pipeline=self._pipeline,
@@ -233,11 +249,17 @@ class Alarms(Stateful):
             summary=f"{opening} {began}, {story}{explanation.clause}.",
         )
         self.lately = [told for told in self.lately if told[0] > self.steps - TIMES_KEPT]
-        self.lately.append((self.steps - 1 - lead.ago, lead.kind, signals))
+        self.lately.append((self.steps - 1 - lead.ago, lead.kind, signals, parts))
         self.history[self.raised] = msgspec.json.encode(event)
         self.history.pop(self.raised - KEPT, None)
         self.raised += 1
         return event
+
+
+def _overlap(one: Part, other: Part) -> bool:
+    """Whether one is the other, or a cell of it."""
+    shared = [mine == theirs for mine, theirs in zip(one, other, strict=True) if None not in (mine, theirs)]
+    return bool(shared) and all(shared)
 
 
 def _level(shown: ArrayLike) -> Level:

@@ -79,6 +79,16 @@ def test_one_small_cell_that_jumps_or_stops_is_named(mean, length, kind):
     assert "row “r0” × column “c0”" in alarm["summary"]
 
 
+def test_a_cell_that_stops_is_named_though_another_jumped_with_it():
+    run = Run()
+    for number in range(70):
+        events = busy(number, 5 * (number < 60))
+        events[7]["count"] *= 100 if number >= 60 else 1
+        run.send(events)
+    named = [(one["drivers"][0]["row"], one["drivers"][0]["column"]) for one in run["change-points"]]
+    assert named == [("r1", "c1"), ("r0", "c0")]
+
+
 def test_a_muted_direction_raises_nothing():
     run = Run(mute=("rate:down",))
     for number in range(70):
