@@ -12,14 +12,15 @@ topic = sys.argv[2] if len(sys.argv) > 2 else "ratings"
 failures = []
 producer = Producer({"bootstrap.servers": broker, "enable.idempotence": True, "message.timeout.ms": 30_000})
 
-# Two made-up crowds: even users love the westerns, and odd users the musicals.
+# Two made-up crowds: one mostly watches and loves westerns, and the other musicals.
 chance = random.Random(0)
 for _ in range(2000):
-    user, film = chance.randrange(100), chance.randrange(60)
+    user, to_taste = chance.randrange(100), chance.random() < 0.8
+    film = 2 * chance.randrange(30) + (user % 2 if to_taste else 1 - user % 2)
     event = {
         "user": f"user-{user}",
         "item": f"{'musical' if film % 2 else 'western'}-{film}",
-        "rating": chance.choice([4, 5] if user % 2 == film % 2 else [1, 2]),
+        "rating": chance.choice([4, 5] if to_taste else [1, 2]),
     }
     producer.produce(topic, json.dumps(event), on_delivery=lambda error, _: error and failures.append(error))
 

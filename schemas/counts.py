@@ -118,6 +118,7 @@ class CountsStatus(Status, kw_only=True):
     columns: int
     late: Annotated[int, Meta(description="Events that amended a slice after it had closed.")]
     held: Annotated[int, Meta(description="Events far from the clock, which later ones must bear out.")]
+    change_points: int
     form: Form | None
     clusters: Annotated[str | None, Meta(description="Row clusters by column clusters, as in `3x2`.")]
     season: Season

@@ -72,6 +72,7 @@ class RatingsStatus(Status, kw_only=True):
     rmse: float | None
     mae: float | None
     lists_due: int
+    change_points: int
 
 
 class Rated(Struct, omit_defaults=True):

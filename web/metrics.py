@@ -5,7 +5,15 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
-from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector, generate_latest
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    Metric,
+    ProcessCollector,
+    disable_created_metrics,
+    generate_latest,
+)
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from ..agents.worker import Worker
@@ -17,6 +25,8 @@ COUNTERS = {
     "events": "Events learned.",
     "rejected": "Events sent to the dead letters.",
     "skipped": "Events left out by the filter, or as repeats.",
+    "late": "Events that amended a slice after it had closed.",
+    "slices": "Slices closed.",
     "change_points": "Changes and spikes found.",
 }
 
@@ -26,6 +36,7 @@ class Metrics:
         self._worker = worker
         self._lags = lags
         self._latest_lags: list[int | None] = []
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         self._registry = CollectorRegistry()
         self._registry.register(self)
         ProcessCollector(registry=self._registry)
@@ -64,5 +75,9 @@ class Metrics:
             yield name, "lag_messages", "Input messages not yet learned.", lag
             if position := shard.position:
                 yield name, "last_commit_timestamp_seconds", "When the owner last committed.", position.time
-                for key, value in msgspec.json.decode(position.status).items():
+                status = msgspec.json.decode(position.status)
+                status["events"] -= status.get(
+                    "held", 0
+                )  # they may yet be rejected, and a counter never falls
+                for key, value in status.items():
                     yield name, key, COUNTERS.get(key, f"`{key}` in the pipeline's status."), value

@@ -47,6 +47,7 @@ class CountsPipeline(Pipeline[CountsSettings]):
             columns=len(analysis.columns.ids),
             late=slicer.late,
             held=len(slicer.held),
+            change_points=self.alarms.raised,
             form=model.form if model.steps else None,
             clusters="{}x{}".format(*model.shape) if model.steps else None,
             season=analysis.season,

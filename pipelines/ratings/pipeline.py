@@ -89,6 +89,7 @@ class RatingsPipeline(Pipeline[RatingsSettings], Queries):
             rmse=rmse,
             mae=mae,
             lists_due=self.lists.waiting,
+            change_points=self.alarms.raised,
         )
 
     def change_points(self, n: int = 100) -> list[ChangePoint]:

@@ -2,6 +2,7 @@ import asyncio
 import json
 import re
 import subprocess
+from pathlib import Path
 from types import SimpleNamespace
 
 import msgspec
@@ -124,6 +125,7 @@ def test_live_change_points_arrive_once_through_an_outage_and_a_crash_and_old_on
         f'{COUNTS}[alerts]\nwebhook = "{webhook.url}"\nalertmanager = "{dead}"\n[logs]\nformat = "json"'
     )
     first = rig.start("a").ready()
+    second = rig.start("b").ready()
     others = [change("old", age=30 * DAY), change("theirs", pipeline="another"), b"not JSON"]
     rig.produce("counts.change-points", [*others, change("one")])
     eventually(taken)
@@ -138,10 +140,21 @@ def test_live_change_points_arrive_once_through_an_outage_and_a_crash_and_old_on
     first.kill()
 
     webhook.status = 200
-    second = rig.start("b").ready()
+    while (answer := ask(second, "/v1/counts/clusters")).status != 200:
+        assert (answer.status, answer.headers["Retry-After"]) == (503, "1")
+        time.sleep(0.1)
     eventually(lambda: "three" in taken())
     assert taken() == ["one", "two", "three"]
     second.stop()
     entries = [json.loads(line) for line in (first.log + second.log).splitlines()]
     assert {"stale", "sent", "retried"} <= {entry.get("outcome") for entry in entries}
     assert "s3cret" not in first.log + second.log + metrics
+
+
+def test_the_guides_settings_load_and_it_names_every_key(tmp_path):
+    guide = (Path(__file__).parents[2] / "docs/monitoring.md").read_text()
+    (tmp_path / "g.toml").write_text("".join(re.findall(r"(?s)```toml\n(.*?)```", guide)))
+    settings = load_settings(tmp_path / "g.toml", environment={})
+    assert list(settings.alerts.targets) == ["webhook", "alertmanager"]
+    for key in settings.alerts.__struct_fields__:
+        assert f"| `{key}` |" in guide
