@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from confluent_kafka import KafkaException
 
@@ -19,14 +20,15 @@ class Lags:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._asked: dict[str, tuple[float, asyncio.Task[int | None]]] = {}
+        self._asked: dict[str, tuple[float, asyncio.Future[int | None]]] = {}
+        self._threads = ThreadPoolExecutor(thread_name_prefix="http-lag")
 
     async def of(self, shard: Shard) -> int | None:
         if not (position := shard.position):
             return None
         since, question = self._asked.get(shard.name, (0.0, None))
         if question is None or (question.done() and time.monotonic() - since > FRESH_FOR):
-            question = asyncio.create_task(asyncio.to_thread(self._ask, position))
+            question = asyncio.wrap_future(self._threads.submit(self._ask, position))
             self._asked[shard.name] = time.monotonic(), question
         await asyncio.wait([question], timeout=PATIENCE)
         return question.result() if question.done() else None

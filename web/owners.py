@@ -17,6 +17,7 @@ from .routes import JSON, HttpError
 FORWARDED = "Gingham-Forwarded"  # holds the changelog's name, which tells one deployment from another
 PATIENCE = 30.0  # seconds; the model's thread may be compiling, or fitting a large slice
 CONNECT_WITHIN = 2.0
+BETWEEN_OWNERS = "it is being restored, moving between workers, or waiting for Kafka (see /readyz)"
 
 
 class Owners:
@@ -35,12 +36,12 @@ class Owners:
         if shard.state == "standby" and not forwarded:
             return await self._forward(request, shard)
         if shard.state != "active":
-            raise _unavailable(shard, "it is moving between workers, or being restored")
+            raise _unavailable(shard, BETWEEN_OWNERS)
         try:
             async with asyncio.timeout(PATIENCE):
                 body = await shard.ask(lambda pipeline: encode(query(pipeline)))
         except UnavailableError:
-            raise _unavailable(shard, "it is moving between workers, or being restored") from None
+            raise _unavailable(shard, BETWEEN_OWNERS) from None
         except TimeoutError:
             raise _unavailable(shard, f"its model has been busy for {PATIENCE:.0f} s") from None
         return web.Response(body=body, content_type=JSON)

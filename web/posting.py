@@ -4,8 +4,8 @@ import asyncio
 import time
 import uuid
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from threading import Lock
 from typing import Any
 
 import msgspec
@@ -40,7 +40,9 @@ class Poster:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._readers: dict[tuple[str, str], Reader] = {}
-        self._reading = Lock()
+        # Threads of its own, so that no flood of posts can delay the worker's watch on its group.
+        self._read_thread = ThreadPoolExecutor(1, "http-read")
+        self._poll_thread = ThreadPoolExecutor(1, "http-poll")
         self._polling: asyncio.Task[None] | None = None
 
     async def post(self, shard: Shard, role: str, body: bytes, key: str, wait: bool) -> Posted:
@@ -61,10 +63,9 @@ class Poster:
 
     async def _rehearse(self, shard: Shard, role: str, body: bytes, key: str) -> Batch[Any]:
         def read() -> Batch[Any]:
-            with self._reading:
-                if (shard.name, role) not in self._readers:
-                    self._readers[shard.name, role] = Reader(settings, role)
-                batch = self._readers[shard.name, role].read([message])
+            if (shard.name, role) not in self._readers:
+                self._readers[shard.name, role] = Reader(settings, role)
+            batch = self._readers[shard.name, role].read([message])
             if role == EVENTS and isinstance(settings, RatingsSettings):
                 read_feedback(batch, settings, Scale.parse(settings.scale))
             return batch
@@ -74,7 +75,7 @@ class Poster:
         if not body:
             raise HttpError(400, "the body is empty. Send one event, or an array of them, as JSON.")
         try:
-            batch = await asyncio.to_thread(read)
+            batch = await asyncio.wrap_future(self._read_thread.submit(read))
         except RegistryAwayError as error:
             raise HttpError(503, str(error)) from None
         if batch.rejections and not len(batch):
@@ -100,7 +101,7 @@ class Poster:
         except KafkaException as refusal:
             raise self._failure(refusal.args[0], topic) from None
         if not self._polling or self._polling.done():
-            self._polling = asyncio.create_task(self._poll(self._producer))
+            self._polling = asyncio.create_task(self._poll())
         error, offset, partition = await asyncio.shield(delivery)
         if error:
             raise self._failure(error, topic)
@@ -111,15 +112,15 @@ class Poster:
     def _producer(self) -> Producer:
         overrides = {
             "linger.ms": 0,
+            "log_level": 0,  # it would log an outage only at the next post, long after
             "message.max.bytes": 2 * MAX_BODY_BYTES,
             "message.timeout.ms": int(DELIVER_WITHIN * 1000),
         }
         return new_producer(self._settings.kafka, overrides)
 
-    @staticmethod
-    async def _poll(producer: Producer) -> None:
-        while len(producer):
-            await asyncio.to_thread(producer.poll, 0.1)
+    async def _poll(self) -> None:
+        while len(self._producer):
+            await asyncio.wrap_future(self._poll_thread.submit(self._producer.poll, 0.1))
 
     @staticmethod
     def _failure(error: KafkaError, topic: str) -> HttpError:

@@ -2,6 +2,7 @@ import asyncio
 import json
 import re
 import subprocess
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
