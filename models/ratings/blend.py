@@ -10,7 +10,8 @@ import numpy as np
 from ..arrays import Floats
 from ..stateful import Stateful
 from .arrays import Singles
-from .features import ALWAYS, APPEAL, COMPANY, DENSE, FIRST_POPULARITY, LATELY, SPARSE
+from .features import ALWAYS, APPEAL, DENSE, FIRST_POPULARITY, LATELY
+from .leads import COMPANY, SPARSE
 from .steps import MOMENTS, SCHEDULE
 
 FEATURES = DENSE + SPARSE

@@ -15,21 +15,22 @@ from ..compiled import kernel
 from .arrays import Record
 from .profiles import FACTORS, MOOD_PRIOR
 
-CONSTANT, FAME, NEW_ITEM, EXPERIENCE, NEW_USER, PAUSE, STREAK, NEIGHBOURS = range(CONTEXTS := 8)
+CONSTANT, FAME, NEW_ITEM, EXPERIENCE, NEW_USER, PAUSE, NEIGHBOURS, FAMILIAR = range(CONTEXTS := 8)
 
 FIRST_MARK = 2.5
-CONTEXT_PRIOR = 0.001
+CONTEXT_PRIOR = 0.0006
 NEIGHBOURS_PRIOR = 0.3
 FIRST_NOISE = 0.6
 LEAST_NOISE = 1e-3  # keeps T above zero when every rating is the same
 NOISE_MEMORY = 5000  # events, for the noise of all users together
-NOISE_PRIOR_COUNT = 20.0  # ratings' worth of that in each user's own
-USER_DECAY = 0.985  # by rating, of a user's noise and habits
+NOISE_PRIOR_COUNT = 45.0  # ratings' worth of that in each user's own
+USER_DECAY = 0.995  # by rating, of a user's noise and habits
 FAME_MEMORY = 2000  # events
-MOOD_SECONDS = 80.0  # a pause this long halves the mood
+MOOD_SECONDS = 60.0  # a pause this long halves the mood
 MOOD_DECAY = 0.995
 USUAL_PAUSE = 30.0  # seconds, when there are no times
 ITEM_DRIFT = 8e-5  # variance added by each rating
+USER_DRIFT = 2e-5
 GLOBAL_DRIFT = 5e-8
 
 SHARED = np.dtype(
@@ -60,15 +61,15 @@ GUESS = np.dtype(
 def new_shared() -> Records:
     shared = np.zeros(1, SHARED)
     priors = np.full(CONTEXTS, CONTEXT_PRIOR)
-    priors[CONSTANT], priors[NEIGHBOURS] = 1.0, NEIGHBOURS_PRIOR
+    priors[CONSTANT], priors[[NEIGHBOURS, FAMILIAR]] = 1.0, NEIGHBOURS_PRIOR
     shared["covariance"], shared["noise"] = np.diag(priors), FIRST_NOISE
     shared["weights"][0, CONSTANT] = FIRST_MARK
     return shared
 
 
 @kernel
-def estimate(guess: Record, shared: Record, user: Record, item: Record, time: float, hint: float) -> None:
-    """Fill in the guess. `hint` is the user's residual on similar items."""
+def estimate(guess: Record, shared: Record, user: Record, item: Record, time: float) -> None:
+    """Fill in the guess, which already has the context that comes from neighbours."""
     pause = abs(time - user.time)
     guess.near = 0.0 if np.isnan(pause) else MOOD_SECONDS / (MOOD_SECONDS + pause)
     kept = MOOD_DECAY * guess.near
@@ -83,8 +84,6 @@ def estimate(guess: Record, shared: Record, user: Record, item: Record, time: fl
     context[EXPERIENCE] = np.log(1.0 + user.count) - 3
     context[NEW_USER] = 1 / (1.0 + user.count)
     context[PAUSE] = np.log(1 + (USUAL_PAUSE if np.isnan(pause) else pause)) / 10
-    context[STREAK] = guess.near * user.last_error
-    context[NEIGHBOURS] = hint
 
     score = user.bias + guess.mood + (1 + user.gain) * item.bias + user.conformity * fame
     doubt = user.bias_variance + 2 * guess.bias_mood_covariance + guess.mood_variance
@@ -113,6 +112,7 @@ def learn(guess: Record, shared: Record, user: Record, item: Record, error: floa
     user.bias_mood_covariance = guess.bias_mood_covariance
     _step(user, item, guess.context[FAME], error * precision, precision)
     item.bias_variance += ITEM_DRIFT
+    user.bias_variance += USER_DRIFT
     for a in range(CONTEXTS):
         share = guess.context_gain[a] * precision
         shared.weights[a] += share * error
@@ -127,7 +127,6 @@ def learn(guess: Record, shared: Record, user: Record, item: Record, error: floa
     shared.mean_fame += guess.context[FAME] / min(shared.count, FAME_MEMORY)
     user.noise_sum = USER_DECAY * user.noise_sum + noise
     user.noise_count = USER_DECAY * user.noise_count + 1
-    user.last_error = error
     user.count += 1
     item.count += 1
 

@@ -14,18 +14,21 @@ import numpy as np
 from ..arrays import Floats, Records
 from ..compiled import kernel
 from .arrays import Record
-from .learner import USER_DECAY
+from .learner import FIRST_MARK
 from .profiles import MAX_LEVELS, TOP_MARK
 
-CLOSENESS, HABIT, REPEAT = range(CUES := 3)
+CLOSENESS, HABIT, REPEAT, DISTANCE = range(CUES := 4)
 
-FIRST_WEIGHTS = (1.0, 0.7, 0.0)
+FIRST_WEIGHTS = (1.0, 0.7, 0.0, 0.0)
 RATE = 0.3
-HABIT_PRIOR_COUNT = 4.0
+OFFSET_RATE = 0.3
+SLOPE_RATE = 0.1
+HABIT_DECAY = 0.975
+HABIT_PRIOR_COUNT = 6.0
 BETA_EVERY = 100  # ratings
 BETA_FROM = 500
 BETA_MEMORY = 5000  # ratings at a level
-BETA_PRIOR_COUNT = 1000.0  # ratings' worth of belief that the levels are evenly spaced
+BETA_PRIOR_COUNT = 3000.0  # ratings' worth of belief that the levels are evenly spaced
 LEAST_GAP = 0.1  # of a step
 
 LEVELS = np.dtype(
@@ -37,6 +40,7 @@ LEVELS = np.dtype(
         ("mean_scores", "f8", MAX_LEVELS),
         ("offsets", "f8", MAX_LEVELS),
         ("offset_squares", "f8", MAX_LEVELS),
+        ("slopes", "f8", MAX_LEVELS),
         ("weights", "f8", CUES),
         ("weight_squares", "f8", CUES),
     ]
@@ -63,7 +67,8 @@ def weigh(odds: Record, levels: Record, guess: Record, user: Record) -> float:
         habit = (user.levels_given[m] + HABIT_PRIOR_COUNT) / (user.levels_expected[m] + HABIT_PRIOR_COUNT)
         cues[HABIT, m] = np.log(np.float32(habit))
         cues[REPEAT, m] = guess.near if m == user.last_level else 0.0
-        logit = levels.offsets[m]
+        cues[DISTANCE, m] = -abs(levels.beta[m] - guess.score)
+        logit = levels.offsets[m] + levels.slopes[m] * (guess.score - FIRST_MARK)
         for cue in range(CUES):
             logit += levels.weights[cue] * cues[cue, m]
         chances[m] = logit
@@ -90,9 +95,11 @@ def learn_level(odds: Record, levels: Record, guess: Record, user: Record, level
     for m in range(levels.size):
         surprise = (m == level) - odds.probabilities[m]
         levels.offset_squares[m] += surprise * surprise
-        levels.offsets[m] += RATE * surprise / np.sqrt(levels.offset_squares[m])
-        user.levels_given[m] = USER_DECAY * user.levels_given[m] + (m == level)
-        user.levels_expected[m] = USER_DECAY * user.levels_expected[m] + odds.probabilities[m]
+        step = surprise / np.sqrt(levels.offset_squares[m])
+        levels.offsets[m] += OFFSET_RATE * step
+        levels.slopes[m] += SLOPE_RATE * step * (guess.score - FIRST_MARK)
+        user.levels_given[m] = HABIT_DECAY * user.levels_given[m] + (m == level)
+        user.levels_expected[m] = HABIT_DECAY * user.levels_expected[m] + odds.probabilities[m]
         count += levels.counts[m]
     user.last_level = level
     levels.counts[level] += 1

@@ -11,19 +11,23 @@ from .amounts import Amounts
 from .arrays import NONE, Numbers, Singles
 from .blend import Blend
 from .clock import MEMORY, fade, half_lives, new_clock
-from .features import describe, gather, taste_of
+from .features import describe, taste_of
+from .leads import gather
 from .history import History, has_room
 from .learner import GUESS, new_shared
 from .levels import ODDS, new_levels
 from .profiles import MAX_LEVELS, TOP_MARK, first_factors, item_table, user_table
-from .space import CELL, ItemSpace
+from .block import CELL
+from .space import ItemSpace
 from .steps import EVENT, HIGH_MARK, OUTCOME, Tables, forget_pairs, learn_events, moment_of, predict_events
 
 SMALL_BLOCK = 500  # events. Blocks double up to this, and then grow with the stream.
 BLOCKS_BEHIND = 16  # the item space lacks at most one part in this many of all events
 LARGE_BLOCK = 32_768
-LATEST = 128  # pairs whose items are always candidates, as they may have just caught on
-NEGATIVES = 64  # items drawn for a lesson in each of two ways
+LATEST = 128  # pairs
+NEGATIVES = 64  # items drawn for a lesson in each of two ways: by pair, and evenly
+GOLDEN = 0.6180339887  # its multiples spread evenly from 0 to 1
+DRAWS = np.arange(NEGATIVES) / NEGATIVES
 
 
 class Forecast(NamedTuple):
@@ -197,11 +201,14 @@ class RatingModel(Stateful):
         profile = self.users.blank[0] if user == NONE else self.users.data[user]
         return taste_of(profile, entries, self.space.directions)
 
-    def candidates(self, user: int, entries: Records, others: Numbers) -> tuple[Numbers, Singles]:
-        """Those of the leads, the latest items and `others` that may be recommended, with sparse features."""
+    def latest_items(self) -> Numbers:
+        """Those of the newest pairs. They are always candidates, as they may have just caught on."""
         latest = self.history.index.pairs[: self.history.slots["used"][0]][-LATEST:]
-        others = np.concatenate([latest["item"][latest["user"] != NONE], others])
-        return gather(self.history.index, self.items.data, user, entries, others, self._rows)
+        return np.compress(latest["user"] != NONE, latest["item"])
+
+    def candidates(self, user: int, entries: Records, others: Numbers, sure: int = 0) -> tuple[Numbers, Singles, int]:
+        """See `leads.gather`."""
+        return gather(self.history.index, self.items.data, user, entries, others, sure, self._rows)
 
     def _tables(self) -> Tables:
         return Tables(
@@ -243,12 +250,11 @@ class RatingModel(Stateful):
     def _take_lesson(self, user: int, item: int, time: float) -> None:
         """Teach the blend that this item was chosen, against the candidates and a sample of all others."""
         entries, pairs = self.history.of_user(user), max(1, int(self.history.slots["used"][0]))
-        draws = (self.events * 0.6180339887 + np.arange(NEGATIVES) * 0.7548776662) % 1
-        sampled = self.history.index.pairs[(draws * pairs).astype(int)]
-        uniform = (draws * self.items_seen).astype(np.int32)
-        drawn = np.concatenate([sampled["item"][sampled["user"] != NONE], uniform, [item]], dtype=np.int32)
-        certain = len(self.candidates(user, entries, drawn[:0])[0])
-        items, sparse = self.candidates(user, entries, drawn)
+        draws = (self.events * GOLDEN + DRAWS) % 1
+        slots, latest, history = (draws * pairs).astype(int), self.latest_items(), self.history.index.pairs
+        sampled = history["item"][slots[history["user"][slots] != NONE]]
+        others = np.concatenate([latest, sampled, draws * self.items_seen, [item]], dtype=np.int32, casting="unsafe")
+        items, sparse, certain = self.candidates(user, entries, others, len(latest))
         expected_draws = NEGATIVES * (self.items.data["count"][items] / pairs + 1 / max(1, self.items_seen))
         stands_for = 1 / -np.expm1(-expected_draws)
         stands_for[:certain] = 1

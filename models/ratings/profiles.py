@@ -17,11 +17,12 @@ MAX_LEVELS = 11  # a finer scale is learned as amounts
 
 # The variance of each term before any rating.
 USER_BIAS_PRIOR = 0.07
-GAIN_PRIOR = 0.1
-CONFORMITY_PRIOR = 0.005
+GAIN_PRIOR = 0.08
+CONFORMITY_PRIOR = 0.004
 MOOD_PRIOR = 0.08
 ITEM_BIAS_PRIOR = 0.2
-FACTOR_PRIOR = 0.16
+USER_FACTOR_PRIOR = 0.11
+ITEM_FACTOR_PRIOR = 0.16
 FIRST_FACTOR_SPREAD = 0.035  # a product of two zeros would never start to learn
 
 USER = np.dtype(
@@ -38,7 +39,6 @@ USER = np.dtype(
         ("mood", "f4"),  # a bias that lasts for a session
         ("mood_variance", "f4"),
         ("bias_mood_covariance", "f4"),
-        ("last_error", "f4"),
         ("noise_sum", "f4"),
         ("noise_count", "f4"),
         ("factors", "f4", FACTORS),
@@ -70,12 +70,12 @@ def user_table() -> Rows:
         gain_variance=GAIN_PRIOR,
         conformity_variance=CONFORMITY_PRIOR,
         mood_variance=MOOD_PRIOR,
-        factor_variances=FACTOR_PRIOR,
+        factor_variances=USER_FACTOR_PRIOR,
     )
 
 
 def item_table() -> Rows:
-    return Rows(ITEM, heat=-np.inf, bias_variance=ITEM_BIAS_PRIOR, factor_variances=FACTOR_PRIOR)
+    return Rows(ITEM, heat=-np.inf, bias_variance=ITEM_BIAS_PRIOR, factor_variances=ITEM_FACTOR_PRIOR)
 
 
 def first_factors(seeds: Integers) -> Floats:

@@ -16,12 +16,17 @@ from .arrays import NONE, Numbers, Singles
 from .clock import MEMORY, TREND
 from .features import DENSE
 from .history import ENTRY
+from .leads import COMPANY
 from .model import LATEST, RatingModel
-from .space import RECALL
+from .block import RECALL
 from .steps import OPENING, WITHIN
 
 POOL = 16_384  # items
 SPARE = 30  # items beyond those asked for that pass the first stage
+HOTTEST = 1000  # items kept at hand for trending lists
+COMPANY_IN_SIMILAR = 0.1  # its weight beside the cosine
+SIMILAR_PRIOR = 2  # users' worth of doubt in an item's direction
+NEAR = 0.1  # the least cosine that makes a reason
 NO_ITEMS = np.zeros(0, np.int32)
 
 
@@ -86,7 +91,7 @@ class Ranker:
         rough = queries @ self._traits
         if only is not ANY:
             rough[:, ~only.allows(self._pool)] = -np.inf
-        lists = []
+        lists, latest = [], model.latest_items()
         for seeker, query, scores in zip(seekers, queries, rough, strict=True):
             if not len(seeker.entries):
                 lists.append(self.trending(n, only))
@@ -99,7 +104,7 @@ class Ranker:
             others = self._pool[best]
             if len(best) < n + SPARE or scores[best].min() == -np.inf:  # the pool has run out
                 others = self._visible(only)
-            items, sparse = model.candidates(seeker.user, seeker.entries, others)
+            items, sparse, _ = model.candidates(seeker.user, seeker.entries, np.concatenate([latest, others]))
             exact = model.traits(items) @ query + sparse @ weights[seeker.moment, DENSE:]
             lists.append(_ranked(items, exact, n, only))
         return lists
@@ -108,8 +113,7 @@ class Ranker:
         """Scores are popularity: users, faded over hours."""
         model = self._model
         self._draw_pool()
-        items = model.candidates(NONE, np.zeros(0, ENTRY), NO_ITEMS)[0]
-        items = np.union1d(items, self._hottest)
+        items = np.union1d(model.latest_items(), self._hottest)
         items = items[self._shown(items) & only.allows(items)]
         if len(items) < n + SPARE:
             items = self._visible(only)
@@ -124,10 +128,10 @@ class Ranker:
         nearness = np.zeros(len(model.items), np.float32)
         if item < len(directions):
             users = model.items.data["count"][: len(directions)]
-            nearness[: len(directions)] = (directions @ directions[item]) * (users / (users + 2))
+            nearness[: len(directions)] = (directions @ directions[item]) * (users / (users + SIMILAR_PRIOR))
         allowed = self._visible(only)
-        items, sparse = model.candidates(NONE, entries, allowed[_best(nearness[allowed], n + SPARE)])
-        scores = nearness[items] + 0.1 * sparse[:, 0]
+        items, sparse, _ = model.candidates(NONE, entries, allowed[_best(nearness[allowed], n + SPARE)])
+        scores = nearness[items] + COMPANY_IN_SIMILAR * sparse[:, COMPANY]
         return _ranked(items, scores, n, only) if (scores > 1e-3).any() else None
 
     def reasons(self, seeker: Seeker, items: Numbers) -> Numbers:
@@ -141,7 +145,7 @@ class Ranker:
         if len(liked := liked[self._shown(liked)]):
             cosines = directions[items[placed]] @ directions[liked].T
             cosines[items[placed, None] == liked] = 0
-            reasons[placed] = np.where(cosines.max(1) > 0.1, liked[cosines.argmax(1)], NONE)
+            reasons[placed] = np.where(cosines.max(1) > NEAR, liked[cosines.argmax(1)], NONE)
         return reasons
 
     def _shown(self, items: Numbers | slice) -> Flags:
@@ -163,7 +167,7 @@ class Ranker:
         pool = self._visible(ANY)
         heat = model.items.data["heat"]
         trend, memory = heat[pool, TREND], heat[pool, MEMORY]
-        self._hottest = pool[_best(trend, 1000)]
+        self._hottest = pool[_best(trend, HOTTEST)]
         if len(pool) > self._pool_size:
             share = np.fmax(trend - max(trend.max(), 0), memory - max(memory.max(), 0))
             pool = np.sort(pool[_best(share, self._pool_size)])

@@ -16,20 +16,18 @@ import numpy as np
 from scipy import linalg
 
 from ..arrays import Floats, Integers, Records
-from ..compiled import inlined, kernel
+from ..compiled import kernel
 from ..stateful import Rows, Shelf, Stateful
-from .arrays import NONE, Numbers, Record, Singles
+from .arrays import NONE, Singles
+from .block import CELL, RECALL, as_matrix, co_occur, cross
 from .history import Index
+from .vectors import RANK, add_to, dot
 
-RANK = 32
 PROBES = 8  # random directions tried in each revision, beyond those that the basis lacks
 EPOCHS = 32  # a row this old is brought up to date, so that few rotations are kept
-RECALL = 128  # how many of a user's latest items speak for them
-NEIGHBOUR_PRIOR = 3.0  # squared cosines' worth of belief that a user has no residual
 NEGLIGIBLE = 1e-5  # of an eigenvalue to the largest: rounding in 32 bits
 
 ROW = np.dtype([("epoch", "i4"), ("vector", "f4", RANK)])
-CELL = np.dtype([("user", "i4"), ("item", "i4"), ("change", "f4")])
 
 
 class ItemSpace(Stateful):
@@ -44,17 +42,12 @@ class ItemSpace(Stateful):
 
     def restored(self) -> None:
         """Rotate every row into the present basis."""
-        epochs, stored = self.rows.data["epoch"], self.rows.data["vector"]
-        ages = (self.epoch - epochs).astype(np.uint8)
-        order = np.argsort(ages, kind="stable")
-        ends = np.cumsum(np.bincount(ages)).tolist()
-        self._basis = np.empty((len(epochs), RANK), np.float32)
-        rotation = np.eye(RANK, dtype=np.float32)
-        for age, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
-            if age:
-                rotation = self.rotations[self.epoch - age] @ rotation
-            self._basis[order[start:end]] = stored[order[start:end]] @ rotation
-        self._directions = _directions(self._basis, (self.energies**0.25).astype(np.float32))
+        by_age = [np.eye(RANK, dtype=np.float32)]
+        for age in range(1, len(self.rotations) + 1):
+            by_age.append(self.rotations[self.epoch - age] @ by_age[-1])
+        self._basis, self._directions = _aligned(len(self.rows)), _aligned(len(self.rows))
+        scales = (self.energies**0.25).astype(np.float32)
+        _rotate(self.rows.data, self.epoch, np.array(by_age), scales, self._basis, self._directions)
 
     @property
     def directions(self) -> Singles:
@@ -63,46 +56,35 @@ class ItemSpace(Stateful):
 
     def revise(self, history: Index, items: int, fading: float) -> None:
         """Take in the block. Item numbers are below `items`."""
-        cells = self.block.data[self.block.data["change"] != 0]
-        cells = cells[np.argsort(cells["user"], kind="stable")]
-        used, columns = np.unique(cells["item"], return_inverse=True)
-        basis = np.zeros((items, RANK), np.float32)
-        basis[: len(self._basis)] = self._basis
+        block, basis = as_matrix(self.block.data, items), self._basis
         kept = np.diag(fading * self.energies)
         if len(self.forgotten):
             kept -= fading * self.forgotten.data
-        old = basis[used]
 
-        # DᵀP and DᵀD·V are what the block does to V, so their sum holds the new directions that matter.
+        # Z is the basis beside the new directions, on the rows of the block's items. DᵀP + DᵀD·V is what
+        # the block does to V, so that holds the new directions that matter most.
         probes = PROBES + int((self.energies == 0).sum())
-        noise = np.random.default_rng(self.epoch).random((len(used), probes), np.float32) - np.float32(0.5)
-        crossed = _cross(history, cells, columns, basis, len(used))
-        new = _co_occur(cells, columns, np.hstack([old, noise]))
-        new[:, :RANK] += crossed
-        new /= np.sqrt(np.einsum("ij,ij->j", new, new)) + np.float32(1e-20)
-
-        span = np.hstack([old, new])
+        noise = np.random.default_rng(self.epoch).random((len(block.items), probes), np.float32)
+        span, crossed = cross(block, history, basis, noise)
         gram = (span.T @ span).astype(float)
         gram[:RANK, :RANK] = basis.T @ basis
         mixed = gram[:, :RANK] @ (crossed.T @ span)
-        target = (
-            gram[:, :RANK] @ kept @ gram[:RANK] + mixed + mixed.T + span.T @ _co_occur(cells, columns, span)
-        )
+        target = gram[:, :RANK] @ kept @ gram[:RANK] + mixed + mixed.T + span.T @ co_occur(block, span)
         self.energies, leading = _leading(target, gram)
-        self._store(basis, used, new, leading.astype(np.float32))
+        self._store(items, block.items, span @ leading, leading[:RANK].copy())
 
-    def _store(self, basis: Singles, used: Numbers, new: Singles, leading: Singles) -> None:
-        rotation = self.rotations[self.epoch] = leading[:RANK].copy()
+    def _store(self, items: int, used: Integers, revised: Singles, rotation: Singles) -> None:
+        self.rotations[self.epoch] = rotation
         self.epoch += 1
+        self.rotations.pop(self.epoch - EPOCHS, None)
         known = len(self.rows)
-        self.rows.grow(len(basis))
+        self.rows.grow(items)
         epochs, vectors = self.rows.data["epoch"], self.rows.data["vector"]
         stale = np.flatnonzero(epochs[:known] <= self.epoch - EPOCHS)
-        vectors[stale] = basis[stale] @ rotation
-        vectors[used] = basis[used] @ rotation + new @ leading[RANK:]
+        vectors[stale] = self._basis[stale] @ rotation
+        vectors[used] = revised
         for rows in (stale, used, slice(known, None)):
             epochs[rows], self.rows.touched[rows] = self.epoch, True
-        self.rotations.pop(self.epoch - EPOCHS, None)
         self.block.resize(0)
         self.forgotten.resize(0)
         self.restored()
@@ -129,13 +111,14 @@ class ItemSpace(Stateful):
         self.forgotten.touched[:] = True
 
 
-def _leading(target: Floats, gram: Floats) -> tuple[Floats, Floats]:
-    """The largest eigenvalues of Zᵀ·C·Z, and their vectors, for a Z with this Gram matrix."""
-    factor, order, rank, _ = linalg.lapack.dpstrf(gram, tol=100 * NEGLIGIBLE, lower=True)
-    energies, leading = np.zeros(RANK), np.zeros((len(gram), RANK))
+def _leading(target: Floats, gram: Floats) -> tuple[Floats, Singles]:
+    """The largest eigenvalues of a matrix C, and their vectors as mixtures of Z, from Zᵀ·C·Z and Zᵀ·Z."""
+    lengths = np.sqrt(gram.diagonal()) + 1e-12
+    factor, order, rank, _ = linalg.lapack.dpstrf(gram / np.outer(lengths, lengths), tol=100 * NEGLIGIBLE, lower=True)
+    energies, leading = np.zeros(RANK), np.zeros((len(gram), RANK), np.float32)
     if rank:
         independent = order[:rank] - 1
-        whiten = np.tril(linalg.lapack.dtrtri(factor[:rank, :rank], lower=True)[0])
+        whiten = np.tril(linalg.lapack.dtrtri(factor[:rank, :rank], lower=True)[0]) / lengths[independent]
         values, vectors = np.linalg.eigh(whiten @ target[np.ix_(independent, independent)] @ whiten.T)
         kept = min(RANK, int((values > NEGLIGIBLE * max(values[-1], 1e-3)).sum()))
         energies[:kept] = values[::-1][:kept]
@@ -143,90 +126,24 @@ def _leading(target: Floats, gram: Floats) -> tuple[Floats, Floats]:
     return energies, leading
 
 
-@kernel
-def _directions(basis: Singles, scales: Singles) -> Singles:
-    directions = np.empty_like(basis)
-    for item in range(len(basis)):
-        squares = np.float32(0)
-        for k in range(RANK):
-            squares += (basis[item, k] * scales[k]) ** 2
-        shrink = np.float32(1) / (np.sqrt(squares) + np.float32(1e-6))
-        for k in range(RANK):
-            directions[item, k] = basis[item, k] * scales[k] * shrink
-    return directions
-
-
-@inlined
-def _end_of_user(cells: Records, start: int) -> int:
-    end = start + 1
-    while end < len(cells) and cells[end].user == cells[start].user:
-        end += 1
-    return end
+def _aligned(rows: int) -> Singles:
+    """An empty matrix whose rows straddle as few cache lines as they can."""
+    spare = np.empty(rows * RANK + 16, np.float32)
+    return spare[-spare.ctypes.data % 64 // 4 :][: rows * RANK].reshape(rows, RANK)
 
 
 @kernel
-def _cross(history: Index, cells: Records, columns: Integers, basis: Singles, used: int) -> Singles:
-    """DᵀP. Histories already hold the block, so it is taken off again."""
-    crossed, place = np.zeros((used, RANK), np.float32), np.empty(RANK, np.float32)
-    start = 0
-    while start < len(cells):
-        end = _end_of_user(cells, start)
-        run = history.runs[cells[start].user]
-        place[:] = 0
-        for at in range(max(0, run.length - RECALL - (end - start)), run.length):
-            entry = history.entries[run.start + at]
-            item, interest = entry.item, entry.interest
+def _rotate(rows: Records, epoch: int, by_age: Singles, scales: Singles, basis: Singles, directions: Singles) -> None:
+    for item in range(len(rows)):
+        row, age = rows[item].vector, epoch - rows[item].epoch
+        basis[item] = 0
+        if age:
             for k in range(RANK):
-                place[k] += interest * basis[item, k]
-        for at in range(start, end):
-            item, change = cells[at].item, cells[at].change
-            for k in range(RANK):
-                place[k] -= change * basis[item, k]
-        for at in range(start, end):
-            column, change = columns[at], cells[at].change
-            for k in range(RANK):
-                crossed[column, k] += change * place[k]
-        start = end
-    return crossed
-
-
-@kernel
-def _co_occur(cells: Records, columns: Integers, vectors: Singles) -> Singles:
-    """DᵀD·vectors."""
-    result, place = np.zeros_like(vectors), np.empty(vectors.shape[1], np.float32)
-    start = 0
-    while start < len(cells):
-        end = _end_of_user(cells, start)
-        place[:] = 0
-        for at in range(start, end):
-            column, change = columns[at], cells[at].change
-            for k in range(len(place)):
-                place[k] += change * vectors[column, k]
-        for at in range(start, end):
-            column, change = columns[at], cells[at].change
-            for k in range(len(place)):
-                result[column, k] += change * place[k]
-        start = end
-    return result
-
-
-@inlined
-def cosine(directions: Singles, one: int, other: int) -> float:
-    total = np.float32(0)
-    for k in range(RANK):
-        total += directions[one, k] * directions[other, k]
-    return total  # type: ignore[return-value]
-
-
-@inlined
-def neighbours_residual(directions: Singles, entries: Records, run: Record, item: int) -> float:
-    """The user's mean residual on their other items, each weighted by its squared cosine to this one."""
-    total, weights = 0.0, NEIGHBOUR_PRIOR
-    if 0 <= item < len(directions):
-        for at in range(run.start + max(0, run.length - RECALL), run.start + run.length):
-            other = entries[at].item
-            if other < len(directions) and other != item:
-                weight = max(cosine(directions, item, other), 0.0) ** 2
-                total += weight * entries[at].residual
-                weights += weight
-    return total / weights
+                add_to(basis[item], row[k], by_age[age, k])
+        else:
+            add_to(basis[item], 1, row)
+        for k in range(len(scales)):
+            directions[item, k] = basis[item, k] * scales[k]
+        shrink = np.float32(1) / (np.sqrt(dot(directions[item], directions[item])) + np.float32(1e-6))
+        for k in range(len(scales)):
+            directions[item, k] *= shrink

@@ -5,18 +5,20 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Flags, Records
-from ..compiled import kernel
+from ..compiled import inlined, kernel
 from .arrays import NONE, Numbers, Record, Singles
 from .clock import advance
-from .history import Index, allot, enter, erase, find, has_room, interest_of, withdraw
-from .learner import FAME_MEMORY, NEIGHBOURS, amend, estimate, learn
+from .history import Index, allot, bucket_of, enter, erase, find, has_room, interest_of, withdraw
+from .learner import FAME_MEMORY, FAMILIAR, NEIGHBOURS, amend, estimate, learn
 from .levels import learn_level, weigh
 from .profiles import MAX_LEVELS, TOP_MARK, renew
-from .space import neighbours_residual
+from .neighbours import consult
+from .vectors import prefetch
 
 OPENING, WITHIN = range(MOMENTS := 2)  # of a session
 SESSION_SECONDS = 1800.0
 HIGH_MARK = 0.7 * TOP_MARK - 1e-6
+AHEAD = 4  # events
 
 EVENT = np.dtype(
     [("user", "i4"), ("item", "i4"), ("time", "f8"), ("mark", "f8"), ("weight", "f4"), ("excludes", "?")]
@@ -63,7 +65,9 @@ def learn_events(tables: Tables, history: Index, events: Records, outcomes: Reco
     """Learn events until one needs a lesson for the ranking, or room in the history. Returns how many."""
     guess, odds = tables.guess[0], tables.odds[0]
     shared, levels, clock, schedule = tables.shared[0], tables.levels[0], tables.clock[0], tables.schedule[0]
+    last = len(events) - 1
     for n in range(len(events)):
+        _look_ahead(tables, history, events[min(n + AHEAD, last)], events[min(n + AHEAD // 2, last)])
         event, outcome = events[n], outcomes[n]
         user, item = tables.users[event.user], tables.items[event.item]
         if not has_room(history, event.user):
@@ -76,8 +80,8 @@ def learn_events(tables: Tables, history: Index, events: Records, outcomes: Reco
                 return n
             schedule.likes[moment] += 1
 
-        hint = neighbours_residual(tables.directions, history.entries, history.runs[event.user], event.item)
-        estimate(guess, shared, user, item, event.time, hint)
+        consult(guess, tables.directions, history.entries, history.runs[event.user], event.item)
+        estimate(guess, shared, user, item, event.time)
         _report(outcome, odds, levels, guess, user)
         advance(clock, tables.half_lives[0], event.user, event.time)
 
@@ -94,6 +98,23 @@ def learn_events(tables: Tables, history: Index, events: Records, outcomes: Reco
         enter(history, slot)
         history.touched[slot] = tables.users_touched[event.user] = tables.items_touched[event.item] = True
     return len(events)
+
+
+@inlined
+def _look_ahead(tables: Tables, history: Index, later: Record, sooner: Record) -> None:
+    """Have the rows of coming events in the cache by their turn, and then the rows that those point to."""
+    prefetch(tables.users, later.user)
+    prefetch(tables.items, later.item)
+    prefetch(tables.directions, later.item)
+    prefetch(history.runs, later.user)
+    prefetch(history.newest, later.item)
+    prefetch(history.buckets, bucket_of(history, later.user, later.item))
+    run, slot = history.runs[sooner.user], history.buckets[bucket_of(history, sooner.user, sooner.item)]
+    for at in range(run.length, max(run.length - 32, -4), -4):
+        prefetch(history.entries, run.start + max(at, 0))
+    prefetch(history.pairs, slot)
+    prefetch(history.links, slot)
+    prefetch(history.links, history.newest[sooner.item])
 
 
 @kernel
@@ -142,14 +163,13 @@ def _note(pair: Record, event: Record, item: Record, clock: Record, implicit: bo
 def predict_events(tables: Tables, history: Index, events: Records, outcomes: Records) -> None:
     guess = tables.guess[0]
     for n in range(len(events)):
-        event, hint = events[n], 0.0
+        event = events[n]
         user = tables.new_user[0] if event.user == NONE else tables.users[event.user]
         item = tables.new_item[0] if event.item == NONE else tables.items[event.item]
+        guess.context[NEIGHBOURS] = guess.context[FAMILIAR] = 0.0
         if event.user != NONE:
-            hint = neighbours_residual(
-                tables.directions, history.entries, history.runs[event.user], event.item
-            )
-        estimate(guess, tables.shared[0], user, item, event.time, hint)
+            consult(guess, tables.directions, history.entries, history.runs[event.user], event.item)
+        estimate(guess, tables.shared[0], user, item, event.time)
         _report(outcomes[n], tables.odds[0], tables.levels[0], guess, user)
 
 
@@ -160,7 +180,8 @@ def forget_pairs(tables: Tables, history: Index, slots: Numbers) -> None:
     for slot in slots:
         pair = history.pairs[slot]
         user, item = tables.users[pair.user], tables.items[pair.item]
-        estimate(guess, tables.shared[0], user, item, np.nan, 0.0)
+        guess.context[NEIGHBOURS] = guess.context[FAMILIAR] = 0.0
+        estimate(guess, tables.shared[0], user, item, np.nan)
         amend(guess, user, item, -np.float64(pair.residual))
         renew(item, tables.clock[0], 0.0, interest_of(pair.weight), pair.event)
         user.count -= 1

@@ -141,7 +141,7 @@ class RatingsPipeline(Pipeline[RatingsSettings], Queries):
         users, items = self.users.number(feedback.users), self._number_items(feedback.items)
         forecast = self._learner(users, items, feedback.ratings, feedback.times, feedback.excludes)
         if self.settings.topics.get(PREDICTIONS) is not False:
-            names = self.users.names(users.tolist()), self.items.names(items.tolist())
+            names = list(map(str, feedback.users)), list(map(str, feedback.items))
             self._publish(
                 PREDICTIONS,
                 names[0],

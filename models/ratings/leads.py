@@ -1,0 +1,111 @@
+"""The sparse features of a ranking: the user's own items, and the company that their latest ones keep.
+
+An item's company is what its latest users took just before and just after it. That is read straight from
+the history, so it follows a new item from its second user, with no wait for the item space.
+"""
+
+import numpy as np
+
+from ..arrays import Records
+from ..compiled import inlined, kernel
+from .arrays import NONE, Numbers, Singles
+from .block import RECALL
+from .history import Index
+from .vectors import prefetch
+
+COMPANY, OWN, OWN_LATELY = range(SPARSE := 3)
+
+SEEDS = 6  # latest items whose company is looked up
+SEED_RECENCY = 0.8  # what each counts for, to the next newer one
+PEERS = 24  # latest users of each
+REACH = 4  # items to each side in a peer's history
+SEARCH = 64  # how far back in it the seed is looked for
+COMPANY_UNIT = 0.3
+BARRED = -1
+
+
+@kernel
+def gather(
+    history: Index, items: Records, user: int, entries: Records, others: Numbers, sure: int, rows: Numbers
+) -> tuple[Numbers, Singles, int]:
+    """The leads and then `others`, each once and if it may be recommended, with their sparse features.
+
+    Also counts those that are leads or among the first `sure` of the others. `rows` is scratch space, a
+    zero for each item, and is left as it was found.
+    """
+    most = RECALL + SEEDS * PEERS * 2 * REACH + len(others)
+    found, sparse, count = np.empty(most, np.int32), np.zeros((most + 1, SPARSE), np.float32), 0
+    for entry in entries:
+        if entry.excluded:
+            rows[entry.item] = BARRED
+    for back in range(min(len(entries), RECALL)):
+        entry = entries[len(entries) - 1 - back]
+        if not entry.excluded:
+            row, count = _row(entry.item, rows, found, count)
+            sparse[row, OWN], sparse[row, OWN_LATELY] = entry.interest, SEED_RECENCY**back
+
+    peers, theirs = _peers(history, entries), history.entries
+    for back in range(len(peers)):
+        seed, recency = entries[len(entries) - 1 - back].item, SEED_RECENCY**back
+        for peer in peers[back]:
+            if peer == NONE or peer == user:
+                continue
+            first = history.runs[peer].start
+            place = last = first + history.runs[peer].length - 1
+            while theirs[place].item != seed and last - place < SEARCH:
+                place -= 1
+            if theirs[place].item == seed and theirs[place].interest:
+                for at in range(max(first, place - REACH), min(last, place + REACH) + 1):
+                    if at != place and theirs[at].interest:
+                        row, count = _row(theirs[at].item, rows, found, count)
+                        sparse[row, COMPANY] += recency / np.sqrt(np.float32(abs(at - place)))
+    for item in others[:sure]:
+        _, count = _row(item, rows, found, count)
+    surely = count
+    for item in others[sure:]:
+        _, count = _row(item, rows, found, count)
+
+    for entry in entries:
+        rows[entry.item] = 0
+    kept = surely_kept = 0
+    for at in range(count):
+        item = found[at]
+        rows[item] = 0
+        if items[item].known and not items[item].hidden:
+            found[kept] = item
+            sparse[kept, COMPANY] = np.log(np.float32(1 + sparse[at + 1, COMPANY] / COMPANY_UNIT))
+            sparse[kept, OWN], sparse[kept, OWN_LATELY] = sparse[at + 1, OWN], sparse[at + 1, OWN_LATELY]
+            kept, surely_kept = kept + 1, surely_kept + (at < surely)
+    return found[:kept], sparse[:kept], surely_kept
+
+
+@kernel
+def _peers(history: Index, entries: Records) -> Numbers:
+    """The latest users of each seed, newest seed first. The chains are walked abreast, to overlap waits."""
+    seeds = min(len(entries), SEEDS)
+    peers, slots = np.full((seeds, PEERS), NONE, np.int32), np.empty(seeds, np.int32)
+    for back in range(seeds):
+        entry = entries[len(entries) - 1 - back]
+        slots[back] = history.newest[entry.item] if entry.interest else NONE
+    for depth in range(PEERS):
+        for back in range(seeds):
+            if slots[back] != NONE:
+                peers[back, depth] = history.pairs[slots[back]].user
+                slots[back] = history.links[slots[back]].older
+                prefetch(history.runs, peers[back, depth])
+    for peer in peers.ravel():
+        if peer != NONE:
+            run = history.runs[peer]
+            for at in range(max(0, run.length - 20), run.length + 3, 4):
+                prefetch(history.entries, run.start + at)
+    return peers
+
+
+@inlined
+def _row(item: int, rows: Numbers, found: Numbers, count: int) -> tuple[int, int]:
+    """An item's row, counted from 1, and how many are now in use. Row 0 takes what is barred."""
+    if rows[item] == 0:
+        found[count] = item
+        count += 1
+        rows[item] = count
+    return max(rows[item], 0), count

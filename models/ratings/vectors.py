@@ -1,0 +1,65 @@
+"""Three machine operations for kernels, on the first RANK 32-bit floats of contiguous arrays.
+
+numba unrolls a short loop of fixed length into scalar code. Written as LLVM vectors, the same sums take a
+few instructions on any processor.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core.cgutils import get_or_insert_function
+from numba.extending import intrinsic
+
+RANK = 32
+
+_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+_VECTOR = ir.VectorType(_FLOAT, RANK)
+_FAST = ("reassoc", "contract", "nsz")
+
+
+def _pointer(context: Any, builder: Any, kind: Any, array: Any) -> Any:
+    assert kind.layout == "C" and kind.dtype == types.float32
+    return builder.bitcast(context.make_array(kind)(context, builder, array).data, _VECTOR.as_pointer())
+
+
+@intrinsic
+def dot(_: Any, one: Any, other: Any) -> Any:
+    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointers = [_pointer(context, builder, *pair) for pair in zip(signature.args, arguments, strict=True)]
+        products = builder.fmul(*(builder.load(pointer, align=1) for pointer in pointers), flags=_FAST)
+        kind = ir.FunctionType(_FLOAT, [_FLOAT, _VECTOR])
+        total = get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fadd.v{RANK}f32")
+        return builder.call(total, [_FLOAT(0), products], fastmath=_FAST)
+
+    return types.float32(one, other), write
+
+
+@intrinsic
+def add_to(_: Any, target: Any, scale: Any, source: Any) -> Any:
+    """target += scale·source"""
+
+    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        into, out_of = (_pointer(context, builder, signature.args[n], arguments[n]) for n in (0, 2))
+        first = builder.insert_element(_VECTOR(None), arguments[1], _INT(0))
+        scales = builder.shuffle_vector(first, first, ir.VectorType(_INT, RANK)(None))
+        scaled = builder.fmul(scales, builder.load(out_of, align=1), flags=_FAST)
+        builder.store(builder.fadd(builder.load(into, align=1), scaled, flags=_FAST), into, align=1)
+
+    return types.void(target, types.float32, source), write
+
+
+@intrinsic
+def prefetch(_: Any, table: Any, row: Any) -> Any:
+    """Start to bring a row into the cache. Any row number is safe."""
+
+    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        array, byte = context.make_array(table)(context, builder, arguments[0]), ir.IntType(8).as_pointer()
+        start = builder.gep(builder.bitcast(array.data, byte), [builder.mul(arguments[1], builder.extract_value(array.strides, 0))])
+        size = context.get_abi_sizeof(context.get_data_type(table.dtype)) * RANK ** (table.ndim - 1)
+        kind = ir.FunctionType(ir.VoidType(), [byte, _INT, _INT, _INT])
+        fetch = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for offset in [*range(0, size - 1, 64), size - 1]:
+            builder.call(fetch, [builder.gep(start, [_INT(offset)]), _INT(0), _INT(3), _INT(1)])
+
+    return types.void(table, types.intp), write
