@@ -5,12 +5,23 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .changes.detector import Alarm, ChangeDetector
+    from .ratings.model import RatingModel
+    from .ratings.ranker import Ranker
+    from .ratings.svd import IncrementalSVD
 
-__all__ = ["Alarm", "ChangeDetector"]
+__all__ = ["Alarm", "ChangeDetector", "IncrementalSVD", "Ranker", "RatingModel"]
+
+_HOMES = {
+    "Alarm": ".changes.detector",
+    "ChangeDetector": ".changes.detector",
+    "IncrementalSVD": ".ratings.svd",
+    "Ranker": ".ratings.ranker",
+    "RatingModel": ".ratings.model",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, since numba takes longer to load than most commands take to run."""
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(".changes.detector", __name__), name)
+    return getattr(import_module(_HOMES[name], __name__), name)

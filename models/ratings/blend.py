@@ -10,18 +10,21 @@ import numpy as np
 from ..arrays import Floats
 from ..stateful import Stateful
 from .arrays import Singles
-from .features import ALWAYS, APPEAL, DENSE, FIRST_POPULARITY, LATELY
+from .features import ALWAYS, APPEAL, APPROVED, DENSE, FIRST_POPULARITY, LATELY, USERS
 from .leads import COMPANY, SPARSE
 from .steps import MOMENTS, SCHEDULE
 
 FEATURES = DENSE + SPARSE
-FIRST_WEIGHTS = {LATELY: 2.0, ALWAYS: 1.0, APPEAL: 1.0, DENSE + COMPANY: 0.5}
+FIRST_WEIGHTS = {LATELY: 2.0, ALWAYS: 1.0, APPROVED: 0.4, APPEAL: 1.0, USERS: -0.2, DENSE + COMPANY: 1.2}
 FIRST_POPULARITY_WEIGHT = 0.25
-FIRST_CURVATURE = 10.0
-CURVATURE_MEMORY = 0.999
-LESSON_SPACING = 300  # of n likes so far, one in n/300 is a lesson: a few weights need few examples
-LONGEST_SPACING = 2000
+FIRST_CURVATURE = 2.0
+CURVATURE_MEMORY = 0.998
+HEAD = 200  # items. Only the order among the best matters, so a lesson is about those alone.
 LONGEST_STEP = 0.5
+# A few weights need few examples, so after n lessons the next comes (n/50)² likes later.
+LESSON_PACE = 50
+LONGEST_SPACING = 2000
+SOONER = 30  # times, after a like that was too far down the ranking to be a lesson
 
 
 class Blend(Stateful):
@@ -31,6 +34,7 @@ class Blend(Stateful):
         self.weights[:, FIRST_POPULARITY:DENSE] = FIRST_POPULARITY_WEIGHT
         self.curvatures = np.stack([FIRST_CURVATURE * np.eye(FEATURES)] * MOMENTS)
         self.schedule = np.zeros(1, SCHEDULE)
+        self.lessons = np.zeros(MOMENTS, np.int64)
 
     @property
     def usual_moment(self) -> int:
@@ -39,14 +43,28 @@ class Blend(Stateful):
     def learn(self, moment: int, features: Singles, stands_for: Floats, chosen: int) -> None:
         """One of these items was chosen. Each stands for some number of the catalogue's."""
         scores = features @ self.weights[moment]
-        chances = stands_for * np.exp(scores - scores.max())
-        chances /= chances.sum()
-        spread = features - chances @ features
+        order = np.argsort(-scores)
+        head = order[: 1 + np.searchsorted(stands_for[order].cumsum(), HEAD)]
+        taught = bool(scores[chosen] >= scores[head[-1]])
+        self.lessons[moment] += taught
+        spacing = min(int(self.lessons[moment] / LESSON_PACE) ** 2, LONGEST_SPACING)
+        schedule = self.schedule[0]
+        schedule["next_lesson"][moment] = schedule["likes"][moment] + 1 + spacing // (1 if taught else SOONER)
+        if taught:
+            self._step(
+                moment,
+                features[head],
+                stands_for[head] * np.exp(scores[head] - scores[head[0]]),
+                features[chosen],
+            )
+
+    def _step(self, moment: int, features: Singles, odds: Floats, chosen: Singles) -> None:
+        chances = odds / odds.sum()
+        expected = chances @ features
+        spread = features - expected
         curvature = self.curvatures[moment]
         curvature *= CURVATURE_MEMORY
         curvature += (spread.T * chances) @ spread
         curvature.flat[:: FEATURES + 1] += FIRST_CURVATURE * (1 - CURVATURE_MEMORY)
-        step = np.linalg.solve(curvature, spread[chosen])
+        step = np.linalg.solve(curvature, chosen - expected)
         self.weights[moment] += step / max(1, np.abs(step).max() / LONGEST_STEP)
-        likes = int(self.schedule["likes"][0, moment])
-        self.schedule["next_lesson"][0, moment] = likes + min(1 + likes // LESSON_SPACING, LONGEST_SPACING)

@@ -66,7 +66,11 @@ def cross(block: Block, history: Index, basis: Singles, noise: Singles) -> tuple
     for column, item in enumerate(block.items):
         if item < len(basis):
             add_to(span[column], 1, basis[item])
-    after, before, probed = np.empty(RANK, np.float32), np.empty(RANK, np.float32), np.empty(probes, np.float32)
+    after, before, probed = (
+        np.empty(RANK, np.float32),
+        np.empty(RANK, np.float32),
+        np.empty(probes, np.float32),
+    )
     for row, user in enumerate(block.users):
         start, stop, run = block.starts[row], block.starts[row + 1], history.runs[user]
         after[:], before[:], probed[:] = 0, 0, 0

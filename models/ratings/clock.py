@@ -11,11 +11,11 @@ from ..arrays import Records
 from ..compiled import kernel
 from .arrays import NONE, Record
 
-BUZZ, TREND, MEMORY = range(HORIZONS := 3)
+BUZZ, TREND, FASHION, MEMORY = range(HORIZONS := 4)
 
 HOUR, DAY = 3600.0, 86_400.0
-DEFAULT_EVENTS = (150, 1500, 25_000)
-DEFAULT_SECONDS = (0.75 * HOUR, 6 * HOUR, 30 * DAY)
+DEFAULT_EVENTS = (150, 1200, 6000, 25_000)
+DEFAULT_SECONDS = (0.75 * HOUR, 6 * HOUR, 3 * DAY, 30 * DAY)
 LONGEST_STEP = 8.0  # half-lives: no pause, and no wrong time, wipes the past out altogether
 REWIND_AFTER = 100  # events in a row, each over a day behind the clock, show that the clock is wrong
 
@@ -42,8 +42,12 @@ def new_clock() -> Records:
 
 def half_lives(trending: float | None = None, memory: float | None = None) -> Records:
     """A half-life that is given, in seconds, goes by event time alone."""
-    given = (trending and trending * DEFAULT_SECONDS[BUZZ] / DEFAULT_SECONDS[TREND], trending, memory)
-    seconds = [wanted or default for wanted, default in zip(given, DEFAULT_SECONDS, strict=True)]
+    given = (trending, trending, memory, memory)  # a shorter horizon keeps its ratio to the next
+    anchors = (TREND, TREND, MEMORY, MEMORY)
+    seconds = [
+        default * wanted / DEFAULT_SECONDS[anchor] if wanted else default
+        for default, wanted, anchor in zip(DEFAULT_SECONDS, given, anchors, strict=True)
+    ]
     return np.array([(DEFAULT_EVENTS, seconds, [wanted is not None for wanted in given])], HALF_LIVES)
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from ..arrays import Records
 from ..compiled import kernel
 from .arrays import Numbers, Record, Singles
+from .block import RECALL
 from .clock import HORIZONS
 from .profiles import FACTORS
-from .block import RECALL
 from .vectors import RANK, add_to, dot, prefetch
 
 # Columns of the traits, after the item's direction.
@@ -24,6 +24,7 @@ DENSE = FIRST_POPULARITY + HORIZONS
 
 RECENCY = 0.8  # what each of a user's items counts for, to the next newer one
 TASTE_PRIOR = 1.0  # added to a taste's squared length, so that a short history says less
+DIRECTION_PRIOR = 2.0  # users' worth of doubt in an item's direction
 COLD = 0.1  # added to a popularity before its logarithm
 AHEAD = 8  # items
 
@@ -37,7 +38,7 @@ def describe(items: Records, directions: Singles, clock: Record, numbers: Number
         prefetch(directions, coming)
         item = items[number]
         if number < len(directions):
-            add_to(traits[row], 1, directions[number])
+            add_to(traits[row], item.count / (item.count + DIRECTION_PRIOR), directions[number])
         for f in range(FACTORS):
             traits[row, FIRST_FACTOR + f] = item.factors[f]
         traits[row, BIAS] = item.bias
@@ -70,5 +71,3 @@ def taste_of(user: Record, entries: Records, directions: Singles) -> Singles:
     for horizon in range(HORIZONS):
         taste[FIRST_POPULARITY + horizon, FIRST_HEAT + horizon] = 1
     return taste
-
-

@@ -1,12 +1,13 @@
 """The sparse features of a ranking: the user's own items, and the company that their latest ones keep.
 
 An item's company is what its latest users took just before and just after it. That is read straight from
-the history, so it follows a new item from its second user, with no wait for the item space.
+the history, so it follows a new item from its first few users, with no wait for the item space. The
+feature is its lift: ln(1 + company / what popularity alone would give).
 """
 
 import numpy as np
 
-from ..arrays import Records
+from ..arrays import Flags, Records
 from ..compiled import inlined, kernel
 from .arrays import NONE, Numbers, Singles
 from .block import RECALL
@@ -16,25 +17,28 @@ from .vectors import prefetch
 COMPANY, OWN, OWN_LATELY = range(SPARSE := 3)
 
 SEEDS = 6  # latest items whose company is looked up
-SEED_RECENCY = 0.8  # what each counts for, to the next newer one
-PEERS = 24  # latest users of each
-REACH = 4  # items to each side in a peer's history
-SEARCH = 64  # how far back in it the seed is looked for
-COMPANY_UNIT = 0.3
+SEED_RECENCY = 0.85  # what each counts for, to the next newer one
+PEERS = 64  # latest users of each
+REACH = 6  # items to each side in a peer's history
+SEARCH = 400  # how far back in it the seed is looked for
+COMPANY_UNIT = 0.5  # added to the company expected by chance
+LEAST_COMPANY = 1.0  # that makes an item a lead: more than one sighting
 BARRED = -1
+FAINT, ASKED, SURE = range(3)
 
 
 @kernel
 def gather(
     history: Index, items: Records, user: int, entries: Records, others: Numbers, sure: int, rows: Numbers
-) -> tuple[Numbers, Singles, int]:
+) -> tuple[Numbers, Singles, Flags]:
     """The leads and then `others`, each once and if it may be recommended, with their sparse features.
 
-    Also counts those that are leads or among the first `sure` of the others. `rows` is scratch space, a
+    Also marks those that are leads or among the first `sure` of the others. `rows` is scratch space, a
     zero for each item, and is left as it was found.
     """
     most = RECALL + SEEDS * PEERS * 2 * REACH + len(others)
     found, sparse, count = np.empty(most, np.int32), np.zeros((most + 1, SPARSE), np.float32), 0
+    standing = np.zeros(most + 1, np.int8)
     for entry in entries:
         if entry.excluded:
             rows[entry.item] = BARRED
@@ -48,7 +52,9 @@ def gather(
     for back in range(len(peers)):
         seed, recency = entries[len(entries) - 1 - back].item, SEED_RECENCY**back
         for peer in peers[back]:
-            if peer == NONE or peer == user:
+            if peer == NONE:
+                break
+            if peer == user:
                 continue
             first = history.runs[peer].start
             place = last = first + history.runs[peer].length - 1
@@ -59,24 +65,27 @@ def gather(
                     if at != place and theirs[at].interest:
                         row, count = _row(theirs[at].item, rows, found, count)
                         sparse[row, COMPANY] += recency / np.sqrt(np.float32(abs(at - place)))
-    for item in others[:sure]:
-        _, count = _row(item, rows, found, count)
-    surely = count
-    for item in others[sure:]:
-        _, count = _row(item, rows, found, count)
+    total = 0.0
+    for row in range(1, count + 1):
+        total += sparse[row, COMPANY]
+        standing[row] = SURE if sparse[row, COMPANY] > LEAST_COMPANY or sparse[row, OWN_LATELY] else FAINT
+    for at, item in enumerate(others):
+        row, count = _row(item, rows, found, count)
+        standing[row] = max(standing[row], SURE if at < sure else ASKED)
 
     for entry in entries:
         rows[entry.item] = 0
-    kept = surely_kept = 0
-    for at in range(count):
-        item = found[at]
+    kept, certain = 0, np.empty(count, np.bool_)
+    for row in range(1, count + 1):
+        item = found[row - 1]
         rows[item] = 0
-        if items[item].known and not items[item].hidden:
-            found[kept] = item
-            sparse[kept, COMPANY] = np.log(np.float32(1 + sparse[at + 1, COMPANY] / COMPANY_UNIT))
-            sparse[kept, OWN], sparse[kept, OWN_LATELY] = sparse[at + 1, OWN], sparse[at + 1, OWN_LATELY]
-            kept, surely_kept = kept + 1, surely_kept + (at < surely)
-    return found[:kept], sparse[:kept], surely_kept
+        if standing[row] != FAINT and items[item].known and not items[item].hidden:
+            by_chance = total * items[item].count / max(history.slots[0].used, 1)
+            found[kept], certain[kept] = item, standing[row] == SURE
+            sparse[kept, COMPANY] = np.log(np.float32(1 + sparse[row, COMPANY] / (COMPANY_UNIT + by_chance)))
+            sparse[kept, OWN], sparse[kept, OWN_LATELY] = sparse[row, OWN], sparse[row, OWN_LATELY]
+            kept += 1
+    return found[:kept], sparse[:kept], certain[:kept]
 
 
 @kernel

@@ -101,7 +101,7 @@ def estimate(guess: Record, shared: Record, user: Record, item: Record, time: fl
         score += shared.weights[a] * context[a]
         doubt += gain * context[a]
     guess.score, guess.doubt = score, doubt
-    guess.noise = (NOISE_PRIOR_COUNT * shared.noise + user.noise_sum) / (NOISE_PRIOR_COUNT + user.noise_count)
+    guess.noise = _noise(shared, user)
 
 
 @kernel
@@ -132,12 +132,26 @@ def learn(guess: Record, shared: Record, user: Record, item: Record, error: floa
 
 
 @kernel
-def amend(guess: Record, user: Record, item: Record, change: float) -> None:
+def amend(shared: Record, user: Record, item: Record, change: float) -> None:
     """Move the means to where they would be had a rating already learned been `change` higher.
 
-    It is no new evidence, so variances and counts stay.
+    It is no new evidence, so variances and counts stay. Only terms whose slopes it leaves alone are moved, so
+    that amending a rating back and forth wears nothing away.
     """
-    _step(user, item, guess.context[FAME], change / max(guess.noise, guess.doubt), 0.0)
+    item_bias = item.bias_variance * (1 + user.gain)
+    doubt = user.bias_variance + item_bias * (1 + user.gain)
+    for f in range(FACTORS):
+        doubt += user.factor_variances[f] * item.factors[f] ** 2
+    pull = change / max(_noise(shared, user), doubt)
+    user.bias += user.bias_variance * pull
+    item.bias += item_bias * pull
+    for f in range(FACTORS):
+        user.factors[f] += user.factor_variances[f] * item.factors[f] * pull
+
+
+@kernel
+def _noise(shared: Record, user: Record) -> float:
+    return float((NOISE_PRIOR_COUNT * shared.noise + user.noise_sum) / (NOISE_PRIOR_COUNT + user.noise_count))
 
 
 @kernel

@@ -10,14 +10,14 @@ from ..stateful import Stateful
 from .amounts import Amounts
 from .arrays import NONE, Numbers, Singles
 from .blend import Blend
+from .block import CELL
 from .clock import MEMORY, fade, half_lives, new_clock
 from .features import describe, taste_of
-from .leads import gather
 from .history import History, has_room
+from .leads import gather
 from .learner import GUESS, new_shared
 from .levels import ODDS, new_levels
 from .profiles import MAX_LEVELS, TOP_MARK, first_factors, item_table, user_table
-from .block import CELL
 from .space import ItemSpace
 from .steps import EVENT, HIGH_MARK, OUTCOME, Tables, forget_pairs, learn_events, moment_of, predict_events
 
@@ -206,7 +206,9 @@ class RatingModel(Stateful):
         latest = self.history.index.pairs[: self.history.slots["used"][0]][-LATEST:]
         return np.compress(latest["user"] != NONE, latest["item"])
 
-    def candidates(self, user: int, entries: Records, others: Numbers, sure: int = 0) -> tuple[Numbers, Singles, int]:
+    def candidates(
+        self, user: int, entries: Records, others: Numbers, sure: int = 0
+    ) -> tuple[Numbers, Singles, Flags]:
         """See `leads.gather`."""
         return gather(self.history.index, self.items.data, user, entries, others, sure, self._rows)
 
@@ -253,11 +255,13 @@ class RatingModel(Stateful):
         draws = (self.events * GOLDEN + DRAWS) % 1
         slots, latest, history = (draws * pairs).astype(int), self.latest_items(), self.history.index.pairs
         sampled = history["item"][slots[history["user"][slots] != NONE]]
-        others = np.concatenate([latest, sampled, draws * self.items_seen, [item]], dtype=np.int32, casting="unsafe")
+        others = np.concatenate(
+            [latest, sampled, draws * self.items_seen, [item]], dtype=np.int32, casting="unsafe"
+        )
         items, sparse, certain = self.candidates(user, entries, others, len(latest))
         expected_draws = NEGATIVES * (self.items.data["count"][items] / pairs + 1 / max(1, self.items_seen))
         stands_for = 1 / -np.expm1(-expected_draws)
-        stands_for[:certain] = 1
+        stands_for[certain] = 1
         features = np.hstack([self.traits(items) @ self.taste(user, entries).T, sparse])
         self.blend.learn(self.moment(user, time), features, stands_for, int((items == item).argmax()))
 

@@ -5,8 +5,8 @@ import numpy as np
 from ..arrays import Records
 from ..compiled import kernel
 from .arrays import Record, Singles
-from .vectors import dot
 from .learner import FAMILIAR, NEIGHBOURS
+from .vectors import dot
 
 NEIGHBOURHOOD = 256  # a user's latest items
 NEIGHBOUR_RECENCY = 0.998  # what each counts for, to the next newer one

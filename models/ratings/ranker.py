@@ -13,12 +13,12 @@ import numpy as np
 
 from ..arrays import Flags, Records
 from .arrays import NONE, Numbers, Singles
+from .block import RECALL
 from .clock import MEMORY, TREND
 from .features import DENSE
 from .history import ENTRY
 from .leads import COMPANY
 from .model import LATEST, RatingModel
-from .block import RECALL
 from .steps import OPENING, WITHIN
 
 POOL = 16_384  # items

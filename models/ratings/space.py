@@ -114,7 +114,9 @@ class ItemSpace(Stateful):
 def _leading(target: Floats, gram: Floats) -> tuple[Floats, Singles]:
     """The largest eigenvalues of a matrix C, and their vectors as mixtures of Z, from Zᵀ·C·Z and Zᵀ·Z."""
     lengths = np.sqrt(gram.diagonal()) + 1e-12
-    factor, order, rank, _ = linalg.lapack.dpstrf(gram / np.outer(lengths, lengths), tol=100 * NEGLIGIBLE, lower=True)
+    factor, order, rank, _ = linalg.lapack.dpstrf(
+        gram / np.outer(lengths, lengths), tol=100 * NEGLIGIBLE, lower=True
+    )
     energies, leading = np.zeros(RANK), np.zeros((len(gram), RANK), np.float32)
     if rank:
         independent = order[:rank] - 1
@@ -133,7 +135,9 @@ def _aligned(rows: int) -> Singles:
 
 
 @kernel
-def _rotate(rows: Records, epoch: int, by_age: Singles, scales: Singles, basis: Singles, directions: Singles) -> None:
+def _rotate(
+    rows: Records, epoch: int, by_age: Singles, scales: Singles, basis: Singles, directions: Singles
+) -> None:
     for item in range(len(rows)):
         row, age = rows[item].vector, epoch - rows[item].epoch
         basis[item] = 0

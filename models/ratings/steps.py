@@ -11,8 +11,8 @@ from .clock import advance
 from .history import Index, allot, bucket_of, enter, erase, find, has_room, interest_of, withdraw
 from .learner import FAME_MEMORY, FAMILIAR, NEIGHBOURS, amend, estimate, learn
 from .levels import learn_level, weigh
-from .profiles import MAX_LEVELS, TOP_MARK, renew
 from .neighbours import consult
+from .profiles import MAX_LEVELS, TOP_MARK, renew
 from .vectors import prefetch
 
 OPENING, WITHIN = range(MOMENTS := 2)  # of a session
@@ -91,7 +91,7 @@ def learn_events(tables: Tables, history: Index, events: Records, outcomes: Reco
         else:
             withdraw(history, slot)
             change = event.mark - history.pairs[slot].mark
-            amend(guess, user, item, change)
+            amend(shared, user, item, change)
             history.pairs[slot].residual += change
         outcome.change = _note(history.pairs[slot], event, item, clock, tables.implicit)
         outcome.now, user.time, item.known = clock.now, event.time, True
@@ -176,13 +176,10 @@ def predict_events(tables: Tables, history: Index, events: Records, outcomes: Re
 @kernel
 def forget_pairs(tables: Tables, history: Index, slots: Numbers) -> None:
     """Erase each pair, and take back the pull that it had on its user and its item."""
-    guess = tables.guess[0]
     for slot in slots:
         pair = history.pairs[slot]
         user, item = tables.users[pair.user], tables.items[pair.item]
-        guess.context[NEIGHBOURS] = guess.context[FAMILIAR] = 0.0
-        estimate(guess, tables.shared[0], user, item, np.nan)
-        amend(guess, user, item, -np.float64(pair.residual))
+        amend(tables.shared[0], user, item, -np.float64(pair.residual))
         renew(item, tables.clock[0], 0.0, interest_of(pair.weight), pair.event)
         user.count -= 1
         item.count -= 1

@@ -4,6 +4,7 @@ numba unrolls a short loop of fixed length into scalar code. Written as LLVM vec
 few instructions on any processor.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -16,6 +17,7 @@ RANK = 32
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _VECTOR = ir.VectorType(_FLOAT, RANK)
 _FAST = ("reassoc", "contract", "nsz")
+_operation: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 
 
 def _pointer(context: Any, builder: Any, kind: Any, array: Any) -> Any:
@@ -23,7 +25,7 @@ def _pointer(context: Any, builder: Any, kind: Any, array: Any) -> Any:
     return builder.bitcast(context.make_array(kind)(context, builder, array).data, _VECTOR.as_pointer())
 
 
-@intrinsic
+@_operation
 def dot(_: Any, one: Any, other: Any) -> Any:
     def write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointers = [_pointer(context, builder, *pair) for pair in zip(signature.args, arguments, strict=True)]
@@ -35,7 +37,7 @@ def dot(_: Any, one: Any, other: Any) -> Any:
     return types.float32(one, other), write
 
 
-@intrinsic
+@_operation
 def add_to(_: Any, target: Any, scale: Any, source: Any) -> Any:
     """target += scale·source"""
 
@@ -49,13 +51,16 @@ def add_to(_: Any, target: Any, scale: Any, source: Any) -> Any:
     return types.void(target, types.float32, source), write
 
 
-@intrinsic
+@_operation
 def prefetch(_: Any, table: Any, row: Any) -> Any:
     """Start to bring a row into the cache. Any row number is safe."""
 
     def write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         array, byte = context.make_array(table)(context, builder, arguments[0]), ir.IntType(8).as_pointer()
-        start = builder.gep(builder.bitcast(array.data, byte), [builder.mul(arguments[1], builder.extract_value(array.strides, 0))])
+        start = builder.gep(
+            builder.bitcast(array.data, byte),
+            [builder.mul(arguments[1], builder.extract_value(array.strides, 0))],
+        )
         size = context.get_abi_sizeof(context.get_data_type(table.dtype)) * RANK ** (table.ndim - 1)
         kind = ir.FunctionType(ir.VoidType(), [byte, _INT, _INT, _INT])
         fetch = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")

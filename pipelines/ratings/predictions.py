@@ -49,7 +49,9 @@ def encode_predictions(
         template, odds = WITH_LEVELS, forecast.probabilities.copy()
     cursors = np.cumsum([0, *map(len, lines)])
     written = np.empty(cursors[-1] + len(users) * len(template) + odds.size * (PLACES + 3), np.uint8)
-    size = _fill(np.frombuffer(template, np.uint8), np.frombuffer(b"".join(lines), np.uint8), cursors, odds, written)
+    size = _fill(
+        np.frombuffer(template, np.uint8), np.frombuffer(b"".join(lines), np.uint8), cursors, odds, written
+    )
     return written[: size - 1].tobytes().split(b"\n")
 
 

@@ -1,0 +1,126 @@
+"""The recommender alone, with no broker, on one core. Times are CPU times."""
+
+import argparse
+import resource
+import time
+
+import numpy as np
+from rating_sets import report
+from recommender_accuracy import river_model
+from threadpoolctl import threadpool_limits
+
+from gingham.models import Ranker, RatingModel
+from gingham.models.ratings.simulation import simulate_ratings
+from gingham.pipelines.ratings.pipeline import RatingsPipeline
+from gingham.schemas.events import LocalMessage
+from gingham.schemas.ratings import RatingsSettings
+from gingham.schemas.ratings_scale import Scale
+from gingham.state.records import Recorder, snapshot
+
+BATCH = 4000
+RIVER_EVENTS = 300_000
+
+
+def timed(work, *arguments):
+    start = time.process_time()
+    result = work(*arguments)
+    return time.process_time() - start, result
+
+
+def batches(stream):
+    for start in range(0, len(stream.users), BATCH):
+        yield [column[start : start + BATCH] for column in stream]
+
+
+def learn(stream):
+    model = RatingModel(Scale.parse("1:5:1"))
+    for batch in batches(stream):
+        model.learn(*batch)
+    return model
+
+
+def through_pipeline(stream):
+    """The pipeline, and its CPU time for an event."""
+    pipeline, seconds = RatingsPipeline("ratings", RatingsSettings()), 0.0
+    for batch in batches(stream):
+        rows = zip(*(column.tolist() for column in batch), strict=True)
+        messages = [
+            LocalMessage(b'{"user":"u%d","item":"i%d","rating":%d,"time":%.3f}' % row) for row in rows
+        ]
+        seconds += timed(pipeline.process, messages)[0]
+        pipeline.take_outputs()
+    return pipeline, seconds / len(stream.users)
+
+
+def river_rate(stream):
+    model = river_model()
+    rows = list(zip(*(column[:RIVER_EVENTS].tolist() for column in stream[:3]), strict=True))
+    return len(rows) / timed(lambda: [model.learn_one(*row) for row in rows])[0]
+
+
+def peak_gigabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def large():
+    stream = simulate_ratings(10_000_000, 1_000_000, 100_000, per_second=1000)
+    seconds, model = timed(learn, stream)
+    rate, peak = len(stream.users) / seconds, peak_gigabytes()
+    print("1M users, 100k items, 10M ratings")
+    report("  the process's peak memory, with the stream in it", f"{peak:.2f} GB", "≤ 2 GB", peak <= 2)
+    ratio = rate / river_rate(stream)
+    report(f"  {rate:,.0f} events/s predicted and learned, over River's", f"{ratio:.1f}×", "≥ 2×", ratio >= 2)
+    ranker, users = Ranker(model), np.random.default_rng(0).choice(stream.users, (100, 32)).tolist()
+    seconds, _ = timed(lambda: [ranker.top(list(map(ranker.user, some)), 10) for some in users])
+    report(
+        "  lists a second", f"{np.size(users) / seconds:,.0f}", "≥ 2,000", np.size(users) / seconds >= 2000
+    )
+    seconds, _ = timed(Recorder(RatingModel(model.scale)).load, snapshot(model))
+    report("  loading from records", f"{seconds:.1f} s")
+
+
+def growth():
+    base = {"events": 1_000_000, "users": 100_000, "items": 20_000}
+    _, usual = through_pipeline(simulate_ratings(**base, per_second=1000))
+    report("JSON in, predictions out: 1M ratings, 100k users, 20k items", f"{usual * 1e6:.2f} µs")
+    for name, size in base.items():
+        _, cost = through_pipeline(simulate_ratings(**base | {name: 10 * size}, per_second=1000))
+        report(
+            f"  cost of an event with 10× the {name}", f"{cost / usual:.2f}×", "≤ 1.5×", cost <= 1.5 * usual
+        )
+
+
+def catalogues():
+    """Single lists, with 20 events learned between each and the next."""
+    for items, limit in ((100_000, 10), (1_000_000, 25)):
+        stream = simulate_ratings(5_040_000, 200_000, items, per_second=1000)
+        model = learn(type(stream)(*(column[:5_000_000] for column in stream)))
+        ranker, times = Ranker(model), []
+        for start in range(5_000_000, len(stream.users), 20):
+            model.learn(*(column[start : start + 20] for column in stream))
+            times.append(timed(ranker.top, [ranker.user(int(stream.users[start]))], 10)[0] * 1000)
+        seekers = [ranker.user(user) for user in stream.users[-300:].tolist()]
+        exact = Ranker(model, pool_size=items)
+        found = np.mean(
+            [np.isin(exact.top([one], 10)[0].items, ranker.top([one], 10)[0].items) for one in seekers]
+        )
+        print(f"{items:,} items, of which {np.count_nonzero(model.items.data['count']):,} are rated")
+        p99 = np.quantile(times, 0.99)
+        report(
+            f"  a list's p99 (the slowest took {max(times):.0f} ms)",
+            f"{p99:.2f} ms",
+            f"≤ {limit} ms",
+            p99 <= limit,
+        )
+        report("  share of the list that scoring every item gives", f"{found:.3f}", "≥ 0.95", found >= 0.95)
+
+
+PARTS = {"large": large, "growth": growth, "catalogues": catalogues}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=PARTS)
+    options = parser.parse_args()
+    with threadpool_limits(1):
+        through_pipeline(simulate_ratings(5000))[0].refresh()  # loads the kernels
+        PARTS[options.part]()
