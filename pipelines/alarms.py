@@ -117,6 +117,7 @@ class Alarms(Stateful):
         variances: Mapping[str, float] = {},
         findings: Sequence[Finding] = (),
         explain: Callable[[Finding], Explanation] = lambda finding: Explanation(),
+        warming_up: bool = False,
     ) -> list[ChangePoint]:
         """Take one step, which covers the time from `start` to `end`, and return the events that it shows.
 
@@ -125,6 +126,7 @@ class Alarms(Stateful):
             variances: The sampling variance of any value that comes from few events.
             findings: What detectors of the caller's own have found.
             explain: Says what lies behind an event, given its leading finding.
+            warming_up: Marks the events as too early to alert anyone.
         """
         self._note_times(np.array([start]))
         found = []
@@ -142,7 +144,7 @@ class Alarms(Stateful):
         while found := [finding for finding in found if not self._told(finding)]:
             lead = found[0]
             group = [one for one in found if one.kind == lead.kind and abs(one.ago - lead.ago) <= TOGETHER]
-            events.append(self._raise(group + self._joining(group), end, explain(lead)))
+            events.append(self._raise(group + self._joining(group), end, explain(lead), warming_up))
         return events
 
     def skip(self, count: int, end: float, step: float, values: Mapping[str, ArrayLike]) -> None:
@@ -222,7 +224,7 @@ class Alarms(Stateful):
                 joining.append(self._finding(name, lead.kind, lead.ago, lead.length, 0.0, before, after))
         return list(filter(self._wanted, joining))
 
-    def _raise(self, group: list[Finding], now: float, explanation: Explanation) -> ChangePoint:
+    def _raise(self, group: list[Finding], now: float, explanation: Explanation, early: bool) -> ChangePoint:
         lead = group[0]
         step = self.steps - 1 - min(lead.ago, TIMES_KEPT - 1)
         began = format_time(self.times.data[step % TIMES_KEPT])
@@ -247,6 +249,7 @@ class Alarms(Stateful):
             after={signal: named[signal].after for signal in signals},
             drivers=drivers,
             summary=f"{opening} {began}, {story}{explanation.clause}.",
+            warming_up=early,
         )
         self.lately = [told for told in self.lately if told[0] > self.steps - TIMES_KEPT]
         self.lately.append((self.steps - 1 - lead.ago, lead.kind, signals, parts))

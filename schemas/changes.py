@@ -50,3 +50,4 @@ class ChangePoint(Struct, kw_only=True):
     after: dict[str, Level]
     drivers: list[Driver]
     summary: str
+    warming_up: Annotated[bool, Meta(description="It was found during warm-up, and alerts nobody.")] = False

@@ -23,7 +23,7 @@ from .targets import DeliveryError, deliver
 
 T = TypeVar("T")
 
-OUTCOMES = ("sent", "retried", "dropped", "stale")
+OUTCOMES = ("sent", "retried", "dropped", "stale", "early")
 # All in seconds.
 LOOK_EVERY = 1.0
 FIRST_RETRY = 0.5
@@ -145,6 +145,9 @@ class Courier:
         if self._catching_up:
             level = logging.DEBUG if was_catching_up else logging.INFO
             self._note(level, change, "stale", "it is older than alerts.max_age, so nobody is alerted")
+            return True
+        if change.warming_up:
+            self._note(logging.INFO, change, "early", "it was found during warm-up, so nobody is alerted")
             return True
         return await self._insist(change, published + parse_duration(self._settings.alerts.retry_for))
 

@@ -49,7 +49,7 @@ class Metrics:
         )
         self.alerts = Counter(
             "gingham_alerts",
-            "Attempts to pass on a change point, by outcome: sent, retried, dropped or stale.",
+            "Attempts to pass on a change point, by outcome: sent, retried, dropped, stale or early.",
             ("pipeline", "target", "outcome"),
             registry=self._registry,
         )

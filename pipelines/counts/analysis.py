@@ -14,7 +14,7 @@ from ...models.counts.cells import Cells, cell_keys
 from ...models.counts.coclusters import CoClusters
 from ...models.counts.dynamics import from_log_ratios
 from ...models.counts.estimate import Estimate
-from ...models.counts.rates import Rates
+from ...models.counts.rates import READY, Rates
 from ...models.stateful import Shelf, Stateful
 from ...schemas.counts import (
     CHANGE_POINTS,
@@ -168,6 +168,7 @@ class Analysis(Stateful):
             {name: variance for name, (_, variance) in evidence.items()},
             findings,
             partial(explain, now=number, model=self.model, rows=self.rows, columns=self.columns),
+            warming_up=self.model.steps < READY,
         )
         self._publish(CHANGE_POINTS, [event.id for event in events], map(encode, events))
         if any(event.kind == "change" and "lift" in event.signals for event in events):

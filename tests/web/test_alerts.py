@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import msgspec
 import pytest
+from count_streams import Run
 from http_peers import ask, change
 from programs import program
 from rig import COUNTS, eventually
@@ -117,6 +118,13 @@ def test_alerts_add_the_rights_that_they_need():
     assert not Topics(alerted, "ratings").alert_groups
 
 
+@pytest.mark.parametrize(("surge", "early"), [(20, True), (45, False)])
+def test_a_change_point_says_whether_the_pipeline_was_still_warming_up(surge, early):
+    pipeline = Run().steady(range(surge)).steady(range(surge, surge + 8), size=200).pipeline
+    assert {point.warming_up for point in pipeline.change_points()} == {early}
+    assert (pipeline.status().warm_up < 1) == early
+
+
 def test_live_change_points_arrive_once_through_an_outage_and_a_crash_and_old_ones_never(rig, webhook):
     def taken():
         return [message["id"] for message in webhook.taken]
@@ -127,7 +135,12 @@ def test_live_change_points_arrive_once_through_an_outage_and_a_crash_and_old_on
     )
     first = rig.start("a").ready()
     second = rig.start("b").ready()
-    others = [change("old", age=30 * DAY), change("theirs", pipeline="another"), b"not JSON"]
+    others = [
+        change("old", age=30 * DAY),
+        change("theirs", pipeline="another"),
+        change("early", warming_up=True),
+        b"not JSON",
+    ]
     rig.produce("counts.change-points", [*others, change("one")])
     eventually(taken)
 
@@ -148,7 +161,7 @@ def test_live_change_points_arrive_once_through_an_outage_and_a_crash_and_old_on
     assert taken() == ["one", "two", "three"]
     second.stop()
     entries = [json.loads(line) for line in (first.log + second.log).splitlines()]
-    assert {"stale", "sent", "retried"} <= {entry.get("outcome") for entry in entries}
+    assert {"stale", "early", "sent", "retried"} <= {entry.get("outcome") for entry in entries}
     assert "s3cret" not in first.log + second.log + metrics
 
 
