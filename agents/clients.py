@@ -26,6 +26,8 @@ def client_config(kafka: KafkaSettings) -> dict[str, Any]:
         "client.id": "gingham",
         "logger": log,
         "enable.metrics.push": False,
+        # Bootstrapping again leaves librdkafka asking a coordinator that it has dropped. We make new clients.
+        "metadata.recovery.strategy": "none",
         "reconnect.backoff.max.ms": 1000,
         "security.protocol": f"SASL_{transport}" if kafka.username else transport,
         "sasl.mechanism": kafka.sasl_mechanism if kafka.username else None,

@@ -4,6 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from threading import Lock
 from typing import Any
 
 from msgspec import Raw
@@ -12,6 +13,7 @@ from msgspec.json import encode
 from ..pipelines.base import Pipeline
 from ..state.records import Change, Recorder
 from .changelog import Position
+from .cluster import STALL
 from .intake import Fetch, Intake
 from .replica import Replica
 from .writer import Writer
@@ -45,6 +47,7 @@ class Owner:
         self._thread = ThreadPoolExecutor(1, f"{pipeline.name}-writer")
         self._writes: deque[Future[None]] = deque()
         self._broken = False
+        self._disk = Lock()  # once closed, this owner leaves the replica to the next
         self._inputs = intake.inputs
         self._uncommitted = False  # outputs or offsets are waiting for a commit
         self._lists_due = True
@@ -92,15 +95,19 @@ class Owner:
         self._await_writes(0)
 
     def close(self) -> None:
-        self._broken = True
-        self._thread.shutdown(cancel_futures=True)
-        self._writer.close()
+        """A write that hangs on an absent broker is not waited for: the next owner fences it."""
+        with self._disk:
+            self._broken = True
+        self._thread.submit(self._writer.close)
+        self._thread.shutdown(wait=False)
         self._intake.close()
 
     def _commit(self, changes: list[Change], position: Position) -> None:
         self._writer.record(changes)
         last, offset = self._writer.commit(position)
-        self._replica.apply([*changes, last], offset)
+        with self._disk:
+            if not self._broken:
+                self._replica.apply([*changes, last], offset)
 
     def _commit_is_due(self, caught_up: bool) -> bool:
         self._await_writes(WRITES_AHEAD)
@@ -139,4 +146,4 @@ class Owner:
     def _await_writes(self, most: int) -> None:
         """Raise the error of any write that failed, and wait until at most `most` are left."""
         while self._writes and (self._writes[0].done() or len(self._writes) > most):
-            self._writes.popleft().result()
+            self._writes.popleft().result(STALL)
