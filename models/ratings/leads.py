@@ -20,6 +20,7 @@ SEEDS = 6  # latest items whose company is looked up
 SEED_RECENCY = 0.85  # what each counts for, to the next newer one
 PEERS = 64  # latest users of each
 REACH = 6  # items to each side in a peer's history
+NEARNESS = np.append(0, np.arange(1, REACH + 1) ** -0.5).astype(np.float32)  # by distance
 SEARCH = 400  # how far back in it the seed is looked for
 COMPANY_UNIT = 0.5  # added to the company expected by chance
 LEAST_COMPANY = 1.0  # that makes an item a lead: more than one sighting
@@ -50,7 +51,7 @@ def gather(
 
     peers, theirs = _peers(history, entries), history.entries
     for back in range(len(peers)):
-        seed, recency = entries[len(entries) - 1 - back].item, SEED_RECENCY**back
+        seed, recency = entries[len(entries) - 1 - back].item, np.float32(SEED_RECENCY**back)
         for peer in peers[back]:
             if peer == NONE:
                 break
@@ -64,7 +65,7 @@ def gather(
                 for at in range(max(first, place - REACH), min(last, place + REACH) + 1):
                     if at != place and theirs[at].interest:
                         row, count = _row(theirs[at].item, rows, found, count)
-                        sparse[row, COMPANY] += recency / np.sqrt(np.float32(abs(at - place)))
+                        sparse[row, COMPANY] += recency * NEARNESS[abs(at - place)]
     total = 0.0
     for row in range(1, count + 1):
         total += sparse[row, COMPANY]

@@ -21,6 +21,7 @@ FIRST_MARK = 2.5
 CONTEXT_PRIOR = 0.0006
 NEIGHBOURS_PRIOR = 0.3
 FIRST_NOISE = 0.6
+USUAL_NOISE = 0.75  # the most that the priors were set for
 LEAST_NOISE = 1e-3  # keeps T above zero when every rating is the same
 NOISE_MEMORY = 5000  # events, for the noise of all users together
 NOISE_PRIOR_COUNT = 45.0  # ratings' worth of that in each user's own
@@ -54,6 +55,7 @@ GUESS = np.dtype(
         ("score", "f8"),
         ("doubt", "f8"),  # the score's variance
         ("noise", "f8"),
+        ("variance", "f8"),  # of the rating, in marks squared
     ]
 )
 
@@ -102,6 +104,7 @@ def estimate(guess: Record, shared: Record, user: Record, item: Record, time: fl
         doubt += gain * context[a]
     guess.score, guess.doubt = score, doubt
     guess.noise = _noise(shared, user)
+    guess.variance = (doubt + guess.noise) * _unit(shared)
 
 
 @kernel
@@ -122,7 +125,7 @@ def learn(guess: Record, shared: Record, user: Record, item: Record, error: floa
 
     shared.count += 1
     unexplained = guess.noise * precision
-    noise = max((error * unexplained) ** 2 + guess.doubt * unexplained, LEAST_NOISE)
+    noise = max((error * unexplained) ** 2 + guess.doubt * unexplained * _unit(shared), LEAST_NOISE)
     shared.noise += (noise - shared.noise) / min(shared.count + 50, NOISE_MEMORY)
     shared.mean_fame += guess.context[FAME] / min(shared.count, FAME_MEMORY)
     user.noise_sum = USER_DECAY * user.noise_sum + noise
@@ -150,8 +153,15 @@ def amend(shared: Record, user: Record, item: Record, change: float) -> None:
 
 
 @kernel
+def _unit(shared: Record) -> float:
+    """What every variance is counted in. Ratings that scatter widely have larger terms to find, too."""
+    return float(max(1.0, shared.noise / USUAL_NOISE))
+
+
+@kernel
 def _noise(shared: Record, user: Record) -> float:
-    return float((NOISE_PRIOR_COUNT * shared.noise + user.noise_sum) / (NOISE_PRIOR_COUNT + user.noise_count))
+    noise = (NOISE_PRIOR_COUNT * shared.noise + user.noise_sum) / (NOISE_PRIOR_COUNT + user.noise_count)
+    return float(noise / _unit(shared))
 
 
 @kernel

@@ -63,7 +63,7 @@ def weigh(odds: Record, levels: Record, guess: Record, user: Record) -> float:
     """Fill in the probability of each level, and return the expected mark."""
     cues, chances, highest = odds.cues, odds.probabilities, -np.inf
     for m in range(levels.size):
-        cues[CLOSENESS, m] = -((levels.beta[m] - guess.score) ** 2) / (2 * (guess.doubt + guess.noise))
+        cues[CLOSENESS, m] = -((levels.beta[m] - guess.score) ** 2) / (2 * guess.variance)
         habit = (user.levels_given[m] + HABIT_PRIOR_COUNT) / (user.levels_expected[m] + HABIT_PRIOR_COUNT)
         cues[HABIT, m] = np.log(np.float32(habit))
         cues[REPEAT, m] = guess.near if m == user.last_level else 0.0

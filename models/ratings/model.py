@@ -16,6 +16,7 @@ from .features import describe, taste_of
 from .history import History, has_room
 from .leads import gather
 from .learner import GUESS, new_shared
+from .lessons import draw_rivals, stands_for
 from .levels import ODDS, new_levels
 from .profiles import MAX_LEVELS, TOP_MARK, first_factors, item_table, user_table
 from .space import ItemSpace
@@ -24,10 +25,6 @@ from .steps import EVENT, HIGH_MARK, OUTCOME, Tables, forget_pairs, learn_events
 SMALL_BLOCK = 500  # events. Blocks double up to this, and then grow with the stream.
 BLOCKS_BEHIND = 16  # the item space lacks at most one part in this many of all events
 LARGE_BLOCK = 32_768
-LATEST = 128  # pairs
-NEGATIVES = 64  # items drawn for a lesson in each of two ways: by pair, and evenly
-GOLDEN = 0.6180339887  # its multiples spread evenly from 0 to 1
-DRAWS = np.arange(NEGATIVES) / NEGATIVES
 
 
 class Forecast(NamedTuple):
@@ -201,11 +198,6 @@ class RatingModel(Stateful):
         profile = self.users.blank[0] if user == NONE else self.users.data[user]
         return taste_of(profile, entries, self.space.directions)
 
-    def latest_items(self) -> Numbers:
-        """Those of the newest pairs. They are always candidates, as they may have just caught on."""
-        latest = self.history.index.pairs[: self.history.slots["used"][0]][-LATEST:]
-        return np.compress(latest["user"] != NONE, latest["item"])
-
     def candidates(
         self, user: int, entries: Records, others: Numbers, sure: int = 0
     ) -> tuple[Numbers, Singles, Flags]:
@@ -251,19 +243,12 @@ class RatingModel(Stateful):
 
     def _take_lesson(self, user: int, item: int, time: float) -> None:
         """Teach the blend that this item was chosen, against the candidates and a sample of all others."""
-        entries, pairs = self.history.of_user(user), max(1, int(self.history.slots["used"][0]))
-        draws = (self.events * GOLDEN + DRAWS) % 1
-        slots, latest, history = (draws * pairs).astype(int), self.latest_items(), self.history.index.pairs
-        sampled = history["item"][slots[history["user"][slots] != NONE]]
-        others = np.concatenate(
-            [latest, sampled, draws * self.items_seen, [item]], dtype=np.int32, casting="unsafe"
-        )
-        items, sparse, certain = self.candidates(user, entries, others, len(latest))
-        expected_draws = NEGATIVES * (self.items.data["count"][items] / pairs + 1 / max(1, self.items_seen))
-        stands_for = 1 / -np.expm1(-expected_draws)
-        stands_for[certain] = 1
-        features = np.hstack([self.traits(items) @ self.taste(user, entries).T, sparse])
-        self.blend.learn(self.moment(user, time), features, stands_for, int((items == item).argmax()))
+        entries, index = self.history.of_user(user), self.history.index
+        rivals, sure = draw_rivals(index, self.items_seen, self.events, item)
+        items, sparse, certain = self.candidates(user, entries, rivals, sure)
+        weights = stands_for(self.items.data, items, certain, index.slots["used"][0], self.items_seen)
+        features = np.concatenate([self.traits(items) @ self.taste(user, entries).T, sparse], axis=1)
+        self.blend.learn(self.moment(user, time), features, weights, int((items == item).argmax()))
 
     def _close_block(self) -> None:
         age = float(self.clock["age"][0, MEMORY])

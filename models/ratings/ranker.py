@@ -12,13 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Flags, Records
+from ..compiled import kernel
 from .arrays import NONE, Numbers, Singles
 from .block import RECALL
 from .clock import MEMORY, TREND
 from .features import DENSE
 from .history import ENTRY
 from .leads import COMPANY
-from .model import LATEST, RatingModel
+from .lessons import LATEST, latest_items
+from .model import RatingModel
 from .steps import OPENING, WITHIN
 
 POOL = 16_384  # items
@@ -91,18 +93,13 @@ class Ranker:
         rough = queries @ self._traits
         if only is not ANY:
             rough[:, ~only.allows(self._pool)] = -np.inf
-        lists, latest = [], model.latest_items()
+        lists, latest = [], latest_items(model.history.index)
         for seeker, query, scores in zip(seekers, queries, rough, strict=True):
             if not len(seeker.entries):
                 lists.append(self.trending(n, only))
                 continue
-            own = self._places[
-                seeker.entries["item"][seeker.entries["excluded"]].clip(max=len(self._places) - 1)
-            ]
-            scores[own[own != NONE]] = -np.inf
-            best = _best(scores, n + SPARE)
-            others = self._pool[best]
-            if len(best) < n + SPARE or scores[best].min() == -np.inf:  # the pool has run out
+            others = _shortlist(scores, self._pool, self._places, seeker.entries, n + SPARE)
+            if len(others) < n + SPARE:  # the pool has run out
                 others = self._visible(only)
             items, sparse, _ = model.candidates(seeker.user, seeker.entries, np.concatenate([latest, others]))
             exact = model.traits(items) @ query + sparse @ weights[seeker.moment, DENSE:]
@@ -113,7 +110,7 @@ class Ranker:
         """Scores are popularity: users, faded over hours."""
         model = self._model
         self._draw_pool()
-        items = np.union1d(model.latest_items(), self._hottest)
+        items = np.union1d(latest_items(model.history.index), self._hottest)
         items = items[self._shown(items) & only.allows(items)]
         if len(items) < n + SPARE:
             items = self._visible(only)
@@ -172,8 +169,31 @@ class Ranker:
             share = np.fmax(trend - max(trend.max(), 0), memory - max(memory.max(), 0))
             pool = np.sort(pool[_best(share, self._pool_size)])
         self._pool, self._traits = pool, np.ascontiguousarray(model.traits(pool).T)
-        self._places = np.full(len(model.items) + 1, NONE, np.int32)
+        self._places = np.full(len(model.items), NONE, np.int32)
         self._places[pool] = np.arange(len(pool))
+
+
+@kernel
+def _shortlist(scores: Singles, pool: Numbers, places: Numbers, entries: Records, n: int) -> Numbers:
+    """The pool's n best that the user's entries allow, or none if it has fewer."""
+    for entry in entries:
+        if entry.excluded and entry.item < len(places) and places[entry.item] != NONE:
+            scores[places[entry.item]] = -np.inf
+    # The root of the heap is the worst of the best so far.
+    heap, items = np.full(n, -np.inf, np.float32), np.full(n, NONE, np.int32)
+    found, worst = 0, heap[0]
+    for place in range(len(scores)):
+        if scores[place] > worst:
+            at, child = 0, 1
+            while child < n:
+                child += child + 1 < n and heap[child + 1] < heap[child]
+                if heap[child] >= scores[place]:
+                    break
+                heap[at], items[at] = heap[child], items[child]
+                at, child = child, 2 * child + 1
+            heap[at], items[at] = scores[place], pool[place]
+            found, worst = found + 1, heap[0]
+    return items if found >= n else items[:0]
 
 
 def _best(scores: Singles, n: int) -> Numbers:

@@ -120,7 +120,7 @@ def _look_ahead(tables: Tables, history: Index, later: Record, sooner: Record) -
 @kernel
 def _report(outcome: Record, odds: Record, levels: Record, guess: Record, user: Record) -> None:
     outcome.mark = weigh(odds, levels, guess, user) if levels.size else guess.score
-    outcome.variance = guess.doubt + guess.noise
+    outcome.variance = guess.variance
     for m in range(levels.size):
         outcome.probabilities[m] = odds.probabilities[m]
 

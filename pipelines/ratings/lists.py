@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...models.arrays import Integers
-from ...models.ratings.arrays import NONE
+from ...models.ratings.arrays import NONE, Numbers
 from ...models.stateful import Rows, Stateful
 
 FLAGS_IN_PAGE = 512
@@ -48,11 +48,13 @@ class Lists(Stateful):
                 break
         return users
 
-    def note(self, user: int, items: Integers) -> None:
-        """This list has been published."""
-        self.held.grow(user + 1)
-        held = self.held.data["items"][user]
-        held[: len(items)], held[len(items) :], self.held.touched[user] = items, NONE, True
+    def note(self, users: list[int], lists: list[Numbers]) -> None:
+        """These lists have been published."""
+        self.held.grow(max(users) + 1)
+        self.held.reset(np.array(users))
+        held = self.held.data["items"]
+        for user, items in zip(users, lists, strict=True):
+            held[user, : len(items)] = items
 
     def drop(self, user: int) -> None:
         for table in (self.due, self.held):

@@ -69,8 +69,7 @@ class RatingsPipeline(Pipeline[RatingsSettings], Queries):
         if users:
             seekers = [self._ranker.user(user) for user in users]
             lists = self._ranker.top(seekers, self.settings.list_size)
-            for user, ranked in zip(users, lists, strict=True):
-                self.lists.note(user, ranked.items)
+            self.lists.note(users, [ranked.items for ranked in lists])
             names = self.users.names(users)
             sources = ["personal" if len(seeker.entries) else "trending" for seeker in seekers]
             messages = map(Recommendations, names, self._dress(users, lists), sources)  # type: ignore[arg-type]

@@ -118,3 +118,11 @@ def test_memory_levels_off_when_the_same_pairs_come_again():
     for _ in range(5):
         model.learn(*stream)
     assert (len(model.history.pairs), len(model.history.index.entries)) == (pairs, room)
+
+
+def test_a_planted_checkerboard_is_recovered():
+    random = np.random.default_rng(0)
+    users, items = random.integers(300, size=7000), random.integers(60, size=7000)
+    ratings = np.where((users + items) % 2, 1.0, 4.0) + random.integers(2, size=7000)
+    predicted = RatingModel(STARS).learn(users, items, ratings).predicted
+    assert np.std((predicted - ratings)[-1000:]) < 0.6  # the noise alone is 0.5

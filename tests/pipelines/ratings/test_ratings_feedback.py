@@ -187,7 +187,8 @@ def test_a_deleted_user_is_in_no_record_and_their_list_is_a_tombstone():
 
 
 def test_a_deleted_item_leaves_every_list_and_record():
-    pipeline = trained([one | {"item": "secret"} if one["item"] == "i1" else one for one in stream()])
+    best = names(trained().recommend("u99"))[0]
+    pipeline = trained([one | {"item": "secret"} if one["item"] == best else one for one in stream()])
     give(pipeline, [{"item": "secret", "title": "secret title", "categories": ["secret kind"]}], "items")
     holders = {user for user, listed in fresh_lists(pipeline).items() if "secret" in str(listed)}
     give(pipeline, [{"op": "delete", "item": "secret"}])

@@ -90,17 +90,19 @@ def test_a_bad_argument_is_a_clear_error(shop, options):
 
 
 def test_hiding_an_item_republishes_just_the_lists_that_held_it():
-    pipeline = give(trained(), [{"item": "i1", "title": "One"}], "items")
-    holders = {user for user, listed in fresh_lists(pipeline).items() if "'i1'" in str(listed)}
-    again = fresh_lists(give(pipeline, [{"item": "i1", "hidden": True}], "items"))
-    assert holders and again.keys() == holders and "'i1'" not in str(again)
+    pipeline = trained()
+    best = names(pipeline.recommend("u99"))[0]
+    give(pipeline, [{"item": best, "title": "One"}], "items")
+    holders = {user for user, listed in fresh_lists(pipeline).items() if repr(best) in str(listed)}
+    again = fresh_lists(give(pipeline, [{"item": best, "hidden": True}], "items"))
+    assert holders and again.keys() == holders and repr(best) not in str(again)
     for answer in (
         pipeline.trending(1000),
         pipeline.similar("i11", 1000),
         pipeline.for_session(["i11"], 1000),
     ):
-        assert "i1" not in names(answer)
-    give(pipeline, [{"item": "i1", "hidden": False}], "items")
+        assert best not in names(answer)
+    give(pipeline, [{"item": best, "hidden": False}], "items")
     assert "One" in [entry.title for entry in pipeline.trending(1000).items]
 
 
@@ -117,7 +119,7 @@ def test_a_request_gets_a_prediction_for_each_item():
 def test_every_list_comes_under_a_backlog_that_never_ends_and_through_a_restart():
     pipeline, listed = trained(), set()
     busy = [one for one in stream() if int(one["user"][1:]) < 70][:300]
-    for _ in range(8):
+    for _ in range(20):
         records, pipeline = snapshot(pipeline), new_pipeline()
         Recorder(pipeline).load(records)
         give(pipeline, busy).refresh()
