@@ -9,6 +9,9 @@ const counts = {
     ["Warm-up", status.warm_up < 1 ? percent(status.warm_up) : "done"],
   ],
 
+  // Events in an open slice change nothing that is drawn.
+  drawnFrom: (status) => ({ ...status, events: null, skipped: null, held: null, rows: null, columns: null }),
+
   draw(view) {
     const { history, clusters, heat_map } = view.overview;
     drawTimeline(view, countPanels(history, view.status), { from: history[0]?.time });

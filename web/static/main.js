@@ -36,7 +36,8 @@ async function refresh() {
   onChange("tabs", name, drawTabs);
   const [status, progress] = await Promise.all([ask("status"), SAVED ? null : ask("progress")]);
   // The model is asked only when it has moved, so an open page costs an idle worker little.
-  if (view?.name !== name || JSON.stringify(status) !== JSON.stringify(view.status)) {
+  const stamp = (some) => JSON.stringify(KINDS[some.kind].drawnFrom(some));
+  if (view?.name !== name || stamp(status) !== stamp(view.status)) {
     const [overview, changes, rejections] = await Promise.all([ask("overview"), ask("change-points", { n: 200 }), ask("rejections")]);
     if (name !== wanted().name) return;
     view = { name, status, overview, changes, rejections };

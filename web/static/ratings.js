@@ -11,6 +11,8 @@ const ratings = {
     ["MAE", number(status.mae)],
   ],
 
+  drawnFrom: (status) => status,
+
   draw(view) {
     const { history, levels, beta, trending, active_users } = view.overview;
     const dated = history.every((period) => period.time);
