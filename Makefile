@@ -3,7 +3,7 @@ BIN := .venv/bin
 UV := .venv/uv/bin/uv
 SOURCES := schemas models state pipelines agents web cli
 
-.PHONY: install demo test lint lock
+.PHONY: install demo test lint lock faults bench
 
 install: .venv/installed
 
@@ -12,6 +12,15 @@ demo: install
 
 test: install
 	$(BIN)/pytest $(ARGS)
+
+faults: install
+	$(BIN)/python tests/storm.py $(ARGS)
+
+# The peers pin other versions of our dependencies, so they get an environment of their own.
+bench: install
+	$(UV) venv --quiet --allow-existing --python $(BIN)/python .venv/peers
+	$(UV) pip install --quiet --python .venv/peers --group stacks
+	$(BIN)/python benchmarks/end_to_end.py --peer-python .venv/peers/bin/python $(ARGS)
 
 # The tools find the package under its installed name through the link in .venv/links.
 lint: install

@@ -35,6 +35,7 @@ class PipelineSettings(Section, frozen=True, kw_only=True, tag_field="kind"):
     fixed: ClassVar[tuple[str, ...]]  # the settings that a stored model cannot change
 
     topics: dict[str, str | list[str] | Literal[False]] = {}
+    shards: int = 1
     fields: dict[str, str] = {}
     filter: dict[str, Scalar | list[Scalar]] = {}
     envelope: Literal["debezium"] | None = None
@@ -44,6 +45,8 @@ class PipelineSettings(Section, frozen=True, kw_only=True, tag_field="kind"):
     max_ids: Annotated[int, Meta(ge=1, lt=2**31)] = 20_000_000  # of each sort: users, items, rows or columns
 
     def __post_init__(self) -> None:
+        if self.shards != 1:
+            raise ValueError("a pipeline cannot yet be spread over several shards. Set shards = 1")
         for role, names in self.topics.items():
             self._check_topic(role, names)
         known = [field.name for field in structs.fields(self.inputs[EVENTS])]

@@ -1,0 +1,65 @@
+"""The manual's examples work, and its links lead somewhere."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from gingham.cli.main import COMMANDS
+from gingham.schemas.loading import load_settings
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading).strip().lower().replace(" ", "-") for heading in headings}
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
+
+
+@each_page
+def test_settings_load_and_commands_exist(page, tmp_path):
+    for block in blocks(page, "toml"):
+        (tmp_path / "gingham.toml").write_text(block)
+        load_settings(tmp_path / "gingham.toml", environment={})
+    assert set(
+        re.findall(
+            r"(?:^|`|\$ |\| )gingham ([a-z-]+)(?=[`\s]*(?:$|[-`A-Z]|ratings|counts))", page.read_text(), re.M
+        )
+    ) <= set(COMMANDS)
+
+
+def test_the_readmes_file_example_runs(tmp_path):
+    (script,) = [block for block in blocks(PAGES[0], "sh") if "replay" in block]
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
+    assert (tmp_path / "results/report.html").stat().st_size
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+)
+def test_python_examples_run(page, broker, tmp_path, monkeypatch, rig):
+    monkeypatch.chdir(tmp_path)
+    for topic in ("ratings", "counts"):
+        rig.create(topic)
+    names = {}
+    for block in blocks(page, "python"):
+        block = block.replace("127.0.0.1:9092", broker).replace('produce("', f'produce("{rig.topic("")}')
+        exec(block, names)
