@@ -22,7 +22,7 @@ from ..pipelines.frames import Layout, Table, UnsettledError, as_table, time_col
 from ..schemas.errors import GinghamError
 from ..schemas.pipeline import EVENTS, PipelineSettings
 from ..schemas.ratings import RatingsSettings
-from ..schemas.ratings_scale import COMMON, REAL, Scale
+from ..schemas.ratings_scale import other_scale
 from ..schemas.reading import event_type, producer_names
 from . import json_lines
 from .delimited import Rows, find_separator, read_block, read_rows, split_lines
@@ -40,7 +40,6 @@ ANY_TEXT = 100  # ids need not look like prose
 SAMPLE_BYTES = 2**20
 SAMPLE_LINES = 200
 RATINGS_SAMPLED = 2000  # of each block
-STRAY_RATINGS, STRAY_SHARE = 10, 0.05
 PARQUET_ROWS = 200_000
 
 
@@ -96,13 +95,7 @@ class EventFile:
         """The scale that the file's ratings are on, if more than a few strays are off the pipeline's."""
         if not isinstance(self._settings, RatingsSettings):
             return None
-        ratings = np.concatenate(self._ratings)
-        strays = max(STRAY_RATINGS, STRAY_SHARE * len(ratings))
-        fits = (
-            t for t in (self._settings.scale, *COMMON) if (~Scale.parse(t).holds(ratings)).sum() <= strays
-        )
-        scale = next(fits, REAL)
-        return None if scale == self._settings.scale else scale
+        return other_scale(np.concatenate(self._ratings), self._settings.scale)
 
     def _keep_a_copy_of_a_pipe(self, copy: Path) -> None:
         if str(self._path) == STANDARD_INPUT or self._path.is_fifo():

@@ -11,6 +11,7 @@ REAL, IMPLICIT = "real", "implicit"
 LARGEST = 1e100  # its square, summed over any stream, is still a number
 TOLERANCE = 1e-4  # of a step, so that a rating which was once a 32-bit float still fits
 COMMON = ("1:5:1", "0.5:5:0.5", "0:10:1", "-1:1:1")
+STRAY_RATINGS, STRAY_SHARE = 10, 0.05
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,14 @@ class Scale:
 def suggest_scale(ratings: NDArray[np.float64]) -> str:
     """The first common scale that holds all these ratings."""
     return next((text for text in COMMON if Scale.parse(text).holds(ratings).all()), REAL)
+
+
+def other_scale(ratings: NDArray[np.float64], scale: str) -> str | None:
+    """The scale that these ratings are on, if more than a few strays are off the given one."""
+    strays = max(STRAY_RATINGS, STRAY_SHARE * len(ratings))
+    fits = (text for text in (scale, *COMMON) if (~Scale.parse(text).holds(ratings)).sum() <= strays)
+    found = next(fits, REAL)
+    return None if found == scale else found
 
 
 def _cure(scale: str) -> str:

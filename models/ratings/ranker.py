@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Flags, Records
+from ..arrays import Flags, Integers, Records
 from ..compiled import kernel
 from .arrays import NONE, Numbers, Singles
 from .block import RECALL
@@ -27,8 +27,9 @@ POOL = 16_384  # items
 SPARE = 30  # items beyond those asked for that pass the first stage
 HOTTEST = 1000  # items kept at hand for trending lists
 COMPANY_IN_SIMILAR = 0.1  # its weight beside the cosine
-SIMILAR_PRIOR = 2  # users' worth of doubt in an item's direction
-NEAR = 0.1  # the least cosine that makes a reason
+SIMILAR_PRIOR = 3  # users' worth of doubt in an item's direction
+NEAR = 0.3  # the least cosine that makes a reason
+NEVER = (NONE, 0)
 NO_ITEMS = np.zeros(0, np.int32)
 
 
@@ -65,11 +66,16 @@ class Ranker:
     def __init__(self, model: RatingModel, pool_size: int = POOL) -> None:
         self._model = model
         self._pool_size = pool_size
-        self.expire()
+        self._drawn_at = NEVER  # the epoch, and the count of events
+        self._withdrawn = NO_ITEMS  # places in the pool
 
-    def expire(self) -> None:
-        """Draw the pool again before the next list."""
-        self._drawn_at = (NONE, 0)
+    def notice(self, withdrawn: Integers, brought_back: bool) -> None:
+        """The catalogue has changed. A large one's pool takes long to draw, so it is patched if it can be."""
+        if brought_back or len(self._model.items) <= self._pool_size:
+            self._drawn_at = NEVER
+        elif self._drawn_at != NEVER:
+            places = self._places[withdrawn[withdrawn < len(self._places)]]
+            self._withdrawn = np.union1d(self._withdrawn, places[places != NONE])
 
     def user(self, user: int, time: float | None = None) -> Seeker:
         """A user at this time or, with None, at whichever moment of a session most events come."""
@@ -91,6 +97,7 @@ class Ranker:
         weights = model.blend.weights.astype(np.float32)
         queries = np.array([weights[s.moment, :DENSE] @ model.taste(s.user, s.entries) for s in seekers])
         rough = queries @ self._traits
+        rough[:, self._withdrawn] = -np.inf
         if only is not ANY:
             rough[:, ~only.allows(self._pool)] = -np.inf
         lists, latest = [], latest_items(model.history.index)
@@ -140,7 +147,8 @@ class Ranker:
         reasons = np.full(len(items), NONE, np.int32)
         placed = items < len(directions)
         if len(liked := liked[self._shown(liked)]):
-            cosines = directions[items[placed]] @ directions[liked].T
+            users = self._model.items.data["count"][liked]
+            cosines = directions[items[placed]] @ directions[liked].T * (users / (users + SIMILAR_PRIOR))
             cosines[items[placed, None] == liked] = 0
             reasons[placed] = np.where(cosines.max(1) > NEAR, liked[cosines.argmax(1)], NONE)
         return reasons
@@ -170,6 +178,7 @@ class Ranker:
             pool = np.sort(pool[_best(share, self._pool_size)])
         self._pool, self._traits = pool, np.ascontiguousarray(model.traits(pool).T)
         self._places = np.full(len(model.items), NONE, np.int32)
+        self._withdrawn = NO_ITEMS
         self._places[pool] = np.arange(len(pool))
 
 

@@ -10,7 +10,8 @@ from ...schemas.changes import ChangePoint
 from ...schemas.errors import GinghamError
 from ...schemas.ratings import ITEMS, RatingsSettings
 from ...schemas.ratings_answers import Recommendations, Similar
-from ..frames import read_frame
+from ...schemas.ratings_scale import other_scale
+from ..frames import as_table, read_frame
 from ..notebook import Notebook, one_blas_thread
 from .pipeline import RatingsPipeline
 from .predictions import rounded
@@ -30,6 +31,26 @@ class Recommender(Notebook[RatingsPipeline]):
     """
 
     settings_type = RatingsSettings
+    _scale_is_set = True  # as it is in a loaded model
+
+    def __init__(self, name: str | None = None, **settings: Any) -> None:
+        super().__init__(name, **settings)
+        self._scale_is_set = "scale" in settings
+
+    def learn(self, frame: Any) -> Self:
+        """Learn a frame's events, in time order. Rows that cannot be learned are left in `rejections`."""
+        frame, settings = as_table(frame), self.pipeline.settings
+        if not self._scale_is_set:
+            events = read_frame(frame, settings)
+            ratings = (
+                events["rating"].drop_null().to_numpy() if "rating" in events.column_names else np.zeros(0)
+            )
+            if scale := other_scale(ratings, settings.scale):
+                raise GinghamError(
+                    "many of these ratings are not on the default scale, whole stars from 1 to 5. "
+                    f'Make the model with Recommender(scale="{scale}"), which holds them.'
+                )
+        return super().learn(frame)
 
     def describe(self, frame: Any) -> Self:
         """Take items' titles, categories and whether they are hidden."""

@@ -122,6 +122,7 @@ class RatingsPipeline(Pipeline[RatingsSettings], Queries):
         """A deletion frees numbers, so the ratings after it are numbered only once it is done."""
         feedback, deletions = read_feedback(batch, self.settings, self.model.scale)
         refused: dict[int, str] = {}
+        withdrawn: list[int] = []
         start = 0
         for stop in [*deletions, len(batch)]:
             over = past_id_limit(
@@ -133,7 +134,9 @@ class RatingsPipeline(Pipeline[RatingsSettings], Queries):
                     self._rate(feedback.part(start, end))
                 start = end + 1
             if stop < len(batch):
-                self._delete(batch.events[stop])
+                self._delete(batch.events[stop], withdrawn)
+        if withdrawn:
+            self._withdraw(withdrawn)
         batch.reject(refused)
 
     def _rate(self, feedback: Feedback) -> None:
@@ -149,7 +152,7 @@ class RatingsPipeline(Pipeline[RatingsSettings], Queries):
         self._announce(self.alarms.observe(forecast.predicted, feedback.ratings, forecast.now))
         self._mark_due(users)
 
-    def _delete(self, event: Rating) -> None:
+    def _delete(self, event: Rating, withdrawn: list[int]) -> None:
         user = NONE if event.user is None else self.users.find(event.user)
         item = NONE if event.item is None else self.items.find(event.item)
         if (user == NONE) != (event.user is None) or (item == NONE) != (event.item is None):
@@ -160,7 +163,7 @@ class RatingsPipeline(Pipeline[RatingsSettings], Queries):
             self.lists.drop(user)
             self.users.release(user)
         elif user == NONE:
-            self._withdraw([item])
+            withdrawn.append(item)
             self.catalogue.remove(item)
             self.items.release(item)
         else:
@@ -168,14 +171,15 @@ class RatingsPipeline(Pipeline[RatingsSettings], Queries):
 
     def _describe(self, batch: Batch[Item]) -> None:
         batch.reject(past_id_limit(self.settings.max_ids, batch.events, item=self.items))
-        items, table, hidden = self._number_items(batch.column("item")), self.model.items, []
+        items, table = self._number_items(batch.column("item")), self.model.items
+        was_hidden = table.data["hidden"][items]
         table.data["known"][items] = table.touched[items] = True
         for item, event in zip(items.tolist(), batch.events, strict=True):
             self.catalogue.describe(item, event.title, event.categories)
             if event.hidden is not None:
                 table.data["hidden"][item] = event.hidden
-                hidden += [item] * event.hidden
-        self._withdraw(hidden)
+        hidden = table.data["hidden"][items]
+        self._withdraw(items[hidden & ~was_hidden].tolist(), brought_back=(was_hidden & ~hidden).any())
 
     def _answer(self, batch: Batch[Request]) -> None:
         for request, time in zip(batch.events, batch.times.tolist(), strict=True):
@@ -195,9 +199,9 @@ class RatingsPipeline(Pipeline[RatingsSettings], Queries):
             )
         return items
 
-    def _withdraw(self, items: list[int]) -> None:
+    def _withdraw(self, items: list[int], brought_back: bool = False) -> None:
         """The catalogue has changed, and these items may no longer be shown."""
-        self._ranker.expire()
+        self._ranker.notice(np.array(items, np.int32), brought_back)
         if items:
             self.lists.mark_holders(np.array(items))
 

@@ -56,7 +56,8 @@ class Queries:
         only, number = self._filter(n, offset, categories, exclude), self.users.find(user)
         if number == NONE or not len(self.model.history.of_user(number)):
             return Recommendations(str(user), self.trending(n, offset, categories, exclude).items, "trending")
-        seeker = self._ranker.user(number, self.alarms.volume.now)
+        # The clock waits for a second user to confirm a time, so it may be behind this one's.
+        seeker = self._ranker.user(number, max(self.alarms.volume.now, self.model.users.data["time"][number]))
         return Recommendations(str(user), self._personal(seeker, n, offset, only, explain), "personal")
 
     def for_session(

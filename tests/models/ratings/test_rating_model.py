@@ -126,3 +126,13 @@ def test_a_planted_checkerboard_is_recovered():
     ratings = np.where((users + items) % 2, 1.0, 4.0) + random.integers(2, size=7000)
     predicted = RatingModel(STARS).learn(users, items, ratings).predicted
     assert np.std((predicted - ratings)[-1000:]) < 0.6  # the noise alone is 0.5
+
+
+def test_lists_stay_full_when_the_best_of_a_large_pool_are_hidden():
+    model = learned(simulate_ratings(10_000, 500, 2000))
+    ranker = Ranker(model, pool_size=1000)
+    hidden = ranker.top([ranker.user(400)], 900)[0].items
+    model.items.data["hidden"][hidden] = True
+    ranker.notice(hidden, brought_back=False)
+    listed = ranker.top([ranker.user(400)], 60)[0].items
+    assert len(listed) == 60 and not np.isin(listed, hidden).any()

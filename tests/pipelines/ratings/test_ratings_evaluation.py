@@ -66,3 +66,10 @@ def test_a_notebook_gives_what_the_pipeline_gives_and_survives_saving(tmp_path):
     frame = pa.table(list(zip(*pairs, strict=True)), names=["userId", "movieId"])
     assert loaded.predict(frame).tolist() == expected
     assert not published(model.pipeline, "predictions")
+
+
+def test_a_notebook_with_no_scale_learns_nothing_from_half_stars():
+    model = Recommender()
+    with pytest.raises(GinghamError, match=r'scale="0\.5:5:0\.5"'):
+        model.learn(pa.Table.from_pylist([one | {"rating": min(5, one["rating"] + 0.5)} for one in stream()]))
+    assert model.status().events == 0
