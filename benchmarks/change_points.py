@@ -1,11 +1,12 @@
 """How far alarms can be trusted, with the defaults, beside River's drift detectors.
 
-python benchmarks/change_points.py [steps null month turing] [--data DIR] [--seed N]
+python benchmarks/change_points.py [steps null hourly month turing] [--data DIR] [--seed N]
 
 DIR holds tcpd/: series of the Turing Change Point Dataset (van den Burg and Williams, 2020).
 """
 
 import argparse
+import itertools
 import json
 from pathlib import Path
 
@@ -32,6 +33,7 @@ PEERS = {
     "River ADWIN": lambda: drift.ADWIN(delta=0.3, clock=1, min_window_length=3, grace_period=6),
     "River PageHinkley": lambda: drift.PageHinkley(min_instances=5, delta=1, threshold=8),
 }
+INCIDENTS = {"a cell jumps 100×": 100, "a cell stops": 0, "all traffic halves": 0.5}
 DAY, INCIDENT, NAMED_WITHIN = 1440, 30, 5  # slices
 
 
@@ -89,63 +91,63 @@ def null(arguments):
             name: 1000 * sum(len(detect(series)) for series in signals) / sum(map(len, signals))
             for name, detect in DETECTORS.items()
         }
+        for name, rate in rates.items():
+            rated(f"false changes, {kind}, {name}", rate, name == "gingham" and target)
+
+
+def hourly(arguments):
+    """The same through the whole pipeline, which is told that a slice is an hour. One series of each sort."""
+    for kind, target in NULLS.items():
         run, curves = Slices(slice="1h"), null_curves(kind, arguments.seed)
         for number, one in enumerate(zip_stream(curves, arguments.seed)):
             run.learn(number, one.rows, one.columns, one.counts)
-        named = sum(len(one.signals) for *_, one in run.alarms())
-        rates["gingham's whole pipeline"] = (
-            1000 * named / len(curves.pi) / 6
-        )  # it has six signals in this form
-        for name, rate in rates.items():
-            if target and name.startswith("gingham"):
-                at_most(f"false changes, {kind}, {name}", rate, target)
-            else:
-                report(f"false changes, {kind}, {name}", f"{rate:.2f}")
+        signals = [signal for *_, one in run.alarms() for signal in one.signals if signal in PAPER_CHANGES]
+        name = f"false changes, {kind}, the pipeline's α, β and π ({len(run.alarms())} events in all)"
+        rated(name, 1000 * len(signals) / len(curves.pi) / len(PAPER_CHANGES), target)
+
+
+def rated(name, rate, target):
+    return at_most(name, rate, target) if target else report(name, f"{rate:.2f}")
 
 
 def month(arguments):
-    """Four weeks of minutes. Each day, at any hour, a cell of 0.05% to 0.1% of the traffic jumps or stops."""
+    """Four weeks of minutes, with an incident of half an hour each day. A cell has 0.05% to 0.1% of the traffic."""
     random = np.random.default_rng([arguments.seed, 9])
     starts = (DAY * np.arange(28) + random.integers(100, DAY - 100, 28)).tolist()
-    run, incidents = Slices(), []
+    run, incidents, kinds = Slices(), [], itertools.cycle(INCIDENTS)
     for number, means in enumerate(office_means(arguments.seed)):
         if number in starts:
-            shares = means / means.sum()
-            cell = random.choice(np.argwhere((shares > 0.0005) & (shares < 0.001)))
-            incidents.append((number, tuple(cell), 100 * (len(incidents) % 2)))
+            kind, shares = next(kinds), means / means.sum()
+            small = np.argwhere((shares > 0.0005) & (shares < 0.001))
+            incidents.append((number, kind, tuple(random.choice(small)) if "cell" in kind else ()))
         if incidents and number < incidents[-1][0] + INCIDENT:
-            means[incidents[-1][1]] *= incidents[-1][2]
+            means[incidents[-1][2]] *= INCIDENTS[incidents[-1][1]]
         counts = random.poisson(means)
         run.learn(number, *counts.nonzero(), counts[counts > 0])
-
-    def about(alarm, cell):
-        return any((one.row, one.column) == tuple(map(str, cell)) for one in alarm.drivers[:1])
 
     for kind in ("change", "spike"):
         false = [
             alarm
             for began, _, alarm in run.alarms(kind)
-            if not any(-NAMED_WITHIN <= began - start <= INCIDENT + NAMED_WITHIN for start, *_ in incidents)
+            if not any(-NAMED_WITHIN <= began - start <= INCIDENT + NAMED_WITHIN for start in starts)
         ]
         at_most(f"a month of minutes: false {kind}s a week", len(false) / 4, 1)
         for alarm in false:
             print("   ", alarm.summary)
-    for verb, jumps in (("jumps", True), ("stops", False)):
-        delays = [
-            min(
-                (
-                    raised - start + 1
-                    for _, raised, one in run.alarms()
-                    if raised >= start and about(one, cell)
-                ),
-                default=np.inf,
-            )
-            for start, cell, factor in incidents
-            if bool(factor) == jumps
+
+    def names(alarm, cell):
+        leads = [(one.row, one.column) for one in alarm.drivers[:1]]
+        return leads == [tuple(map(str, cell))] if cell else "volume" in alarm.signals
+
+    changes = run.alarms()
+    for kind in INCIDENTS:
+        named = [
+            any(start <= raised < start + NAMED_WITHIN and names(alarm, cell) for _, raised, alarm in changes)
+            for start, own, cell in incidents
+            if own == kind
         ]
-        named = sum(delay <= NAMED_WITHIN for delay in delays)
-        name = f"cells that {verb[:-1]}, named within {NAMED_WITHIN} slices (slowest: {max(delays)})"
-        report(name, f"{named} of {len(delays)}", "all", named == len(delays))
+        verdict = ("all", all(named)) if "cell" in kind else ()
+        report(f"{kind}: named within {NAMED_WITHIN} slices", f"{sum(named)} of {len(named)}", *verdict)
     report("the season picked", run.pipeline.status().season)
 
 
@@ -190,9 +192,7 @@ def turing(arguments):
             found = [now if began is None else began for began, now in detect(series)]
             scores.append(turing_scores(found, annotations[file["name"]], len(series)))
         covering, f1 = np.mean(scores, axis=0)
-        if (
-            name == "gingham"
-        ):  # the targets are what the bare run-length posterior scores
+        if name == "gingham":  # the targets are what the bare run-length posterior scores
             at_least(f"{len(files)} Turing series, {name}: covering", covering, 0.653)
             at_least(f"{len(files)} Turing series, {name}: F1", f1, 0.617)
         else:
@@ -205,4 +205,4 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path)
     parser.add_argument("--seed", type=int, default=1000, help="the first; nothing was tuned from 1000 on")
     parser.add_argument("--runs", type=int, default=10)
-    run_parts(parser, {part.__name__: part for part in (steps, null, month, turing)})
+    run_parts(parser, {part.__name__: part for part in (steps, null, hourly, month, turing)})

@@ -38,7 +38,7 @@ def paper(arguments):
                 run.learn(number, one.rows, one.columns, one.counts)
                 truths = {"rows": one.row_clusters, "columns": one.column_clusters}
                 scores.append([ari(run.clusters(axis, np.arange(len(z))), z) for axis, z in truths.items()])
-                if clusters == "3x2" and number % (5 * PEER_EVERY) == 0:
+                if clusters == "3x2" and number == 100:
                     dense = coo_array((one.counts, (one.rows, one.columns))).toarray()
                     fit = SpectralBiclustering((3, 2), random_state=0).fit(dense)
                     peer.append(

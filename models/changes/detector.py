@@ -22,6 +22,7 @@ SPIKE = 6.0  # standard deviations
 CONTEXT = 12  # points before a movement that give the level it left
 LEAST_SHIFT = 1.5  # standard deviations of one point: a smaller change of level is drift
 UNEXPLAINED = 0.5  # a movement is no news if the same time of an earlier cycle leaves only this share of it
+MATCH = 6.0  # squared standard errors, above the dimension, within which two movements are one
 FIRST_WEEK = 0.75  # of the daily swing may be put down to a weekend, until one has been seen
 LEAP = 8.0  # standard deviations
 COMPARED, SEARCHED = (
@@ -170,20 +171,23 @@ class ChangeDetector(Stateful):
     def _precedent(self, start: int, stop: int, shift: Floats) -> bool:
         """Whether the series did much the same a cycle ago, or a little earlier or later than that."""
         season, slack, size = self.season, self.season.slack, self._deviations(shift)
-        first, recent = start - slack - CONTEXT, max(start, stop - SETTLED)
-
-        def level(lag: int, slip: int = 0) -> Floats:
-            base = present_mean(season.points(first - lag, start - slack - lag))
-            return present_mean(season.points(recent - lag + slip, stop - lag + slip)) - base
-
-        now = level(0)
+        base = start - slack - CONTEXT, start - slack
+        recent = min(start + 2 * slack * (slack > 1), max(start, stop - SETTLED))
+        before, after = season.points(*base), season.points(recent, stop)
+        # Where there is a season, a precedent need only match as closely as noise lets it.
+        noise = math.sqrt(2 * (1 / len(after) + 1 / CONTEXT) * (len(shift) + MATCH)) if self.period else 0
         for lag in season.lags:
-            for slip in (
-                range(-slack, slack + 1) if first - lag + CONTEXT >= 0 and stop - lag <= start else ()
-            ):
-                unexplained = UNEXPLAINED if abs(slip) <= 1 else UNEXPLAINED / 2
-                if self._deviations(now - level(lag, slip)) < unexplained * size:
+            offset = np.nan_to_num(present_mean(before - season.points(base[0] - lag, base[1] - lag)))
+            for slip in range(-slack, slack + 1) if stop - lag <= start else ():
+                gap = present_mean(after - season.points(recent - lag + slip, stop - lag + slip)) - offset
+                allowed = (
+                    max(UNEXPLAINED * size, min(noise, 0.8 * size))
+                    if abs(slip) <= 1
+                    else UNEXPLAINED * size / 2
+                )
+                if self._deviations(gap) < allowed:
                     return True
+        now = present_mean(after) - present_mean(before)
         # When the day that failed to come would have ended, a series that stays flat has not risen.
         undoing = len(self.shift) and self.shift @ shift < 0 and self._deviations(now) < UNEXPLAINED * size
         return bool(undoing and self.period and start - self.changed < season.candidates[0])

@@ -12,7 +12,7 @@ SHORTEST, LONGEST = 4, 100_000  # periods
 LEAST_KEPT = 256
 MOST_SLACK = 30
 SEARCHED = 6144  # points kept, and searched for a period, when none is given
-GAIN = 0.85  # a season must cut the error of the simpler choice to this share
+GAIN = 0.85  # a first season must cut the error to this share; a longer one need only beat the shorter
 LEAST_CORRELATION = 0.5
 NEARLY = 0.7  # a period that correlates this share as well as a multiple of it is the true one
 
@@ -137,7 +137,7 @@ class Season(Stateful):
             rival = np.resize(_median(self._cycles(chosen))[::-1], shapes.shape) if chosen else 0 * shapes
             errors = np.nansum(np.abs(shapes - forecasts)), np.nansum(np.abs(shapes - rival[::-1]))
             chance = 1 / np.sqrt(np.isfinite(shapes[:, 0]).sum() + 1)
-            if errors[0] < (1 if period == current else GAIN - chance) * errors[1]:
+            if errors[0] < (1 if period == current else (1 if chosen else GAIN) - chance) * errors[1]:
                 chosen = period
         return chosen
 
