@@ -200,7 +200,8 @@ class Alarms(Stateful):
     def _told(self, finding: Finding) -> bool:
         """Whether an event has covered this already. A finding is news for as long as it names new drivers."""
         if not finding.drivers:  # a faint signal may place a change too early, and raise it late
-            return bool(self._lately(finding, CONTEXT))
+            events = self._lately(finding, CONTEXT)
+            return any(finding.signal in event.signals or not event.parts for event in events)
         events = self._lately(finding)
         named = [part for event in events for part in event.parts]
         return len(events) >= MOST_TOGETHER or all(

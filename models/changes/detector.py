@@ -23,6 +23,7 @@ CONTEXT = 12  # points before a movement that give the level it left
 LEAST_SHIFT = 1.5  # standard deviations of one point: a smaller change of level is drift
 UNEXPLAINED = 0.5  # a movement is no news if the same time of an earlier cycle leaves only this share of it
 MATCH = 6.0  # squared standard errors, above the dimension, within which two movements are one
+NEAR_MATCH = 0.8  # and the most that such a match may leave unexplained
 FIRST_WEEK = 0.75  # of the daily swing may be put down to a weekend, until one has been seen
 LEAP = 8.0  # standard deviations
 COMPARED, SEARCHED = (
@@ -172,20 +173,19 @@ class ChangeDetector(Stateful):
         """Whether the series did much the same a cycle ago, or a little earlier or later than that."""
         season, slack, size = self.season, self.season.slack, self._deviations(shift)
         base = start - slack - CONTEXT, start - slack
-        recent = min(start + 2 * slack * (slack > 1), max(start, stop - SETTLED))
-        before, after = season.points(*base), season.points(recent, stop)
-        # Where there is a season, a precedent need only match as closely as noise lets it.
-        noise = math.sqrt(2 * (1 / len(after) + 1 / CONTEXT) * (len(shift) + MATCH)) if self.period else 0
-        for lag in season.lags:
+        before, after = season.points(*base), season.points(start, stop)
+        # Where a season is known or likely, a precedent need only match as closely as noise lets it.
+        noise = math.sqrt(2 * (1 / len(after) + 1 / CONTEXT) * (len(shift) + MATCH))
+        punctual = max(UNEXPLAINED * size, min(noise, NEAR_MATCH * size) if self.period or slack > 1 else 0)
+        for lag in (lag for lag in season.lags if stop - lag <= start):
             offset = np.nan_to_num(present_mean(before - season.points(base[0] - lag, base[1] - lag)))
-            for slip in range(-slack, slack + 1) if stop - lag <= start else ():
-                gap = present_mean(after - season.points(recent - lag + slip, stop - lag + slip)) - offset
-                allowed = (
-                    max(UNEXPLAINED * size, min(noise, 0.8 * size))
-                    if abs(slip) <= 1
-                    else UNEXPLAINED * size / 2
+            for slip in range(-slack, slack + 1):
+                gaps = after - season.points(start - lag + slip, stop - lag + slip) - offset
+                # Slips are many, so they must match closely, and go on matching.
+                gaps, allowed = (
+                    (gaps, punctual) if abs(slip) <= 1 else (gaps[-SETTLED:], UNEXPLAINED * size / 2)
                 )
-                if self._deviations(gap) < allowed:
+                if self._deviations(present_mean(gaps)) < allowed:
                     return True
         now = present_mean(after) - present_mean(before)
         # When the day that failed to come would have ended, a series that stays flat has not risen.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-from scipy.special import xlogy
+from scipy.special import entr, xlogy
 
 from ..arrays import Floats, Integers
 from ..compiled import kernel
@@ -18,6 +18,7 @@ Wanted = tuple[int | None, int | None]  # None leaves the number to ICL
 MOST_CLUSTERS = 24  # that ICL may choose on an axis
 FIRST_GUESS = (4, 4)
 SEARCH_ITERATIONS = 12
+KEEPING = 0.5  # of its worth is enough for a cluster that is already there, so that it does not come and go
 TRACE = 1e-9  # keeps an empty cluster's logarithms finite
 
 
@@ -36,14 +37,14 @@ class Fit:
         return self.rows.shape[1], self.columns.shape[1]
 
     @property
-    def complete(self) -> float:
-        """The expected log-likelihood of counts and labels together."""
-        return self.likelihood + _labelling(self.rows.sum(axis=0)) + _labelling(self.columns.sum(axis=0))
+    def sides(self) -> tuple[Floats, Floats]:
+        return self.rows, self.columns
 
     @property
     def bound(self) -> float:
         """F, the variational lower bound, without the terms that no parameter touches."""
-        return self.complete - float(sum(xlogy(side, side).sum() for side in (self.rows, self.columns)))
+        labels = (entr(side).sum() - len(side) * entr(side.mean(axis=0)).sum() for side in self.sides)
+        return self.likelihood + float(sum(labels))
 
     def reordered(self, rows: Integers, columns: Integers) -> "Fit":
         blocks = np.ix_(rows, columns)
@@ -62,6 +63,7 @@ class BlockModel(ABC):
 
     def __init__(self, counts: Any) -> None:
         self.counts = counts
+        self.votes = [np.ones(size) for size in counts.shape]  # each member's say in the number of clusters
 
     @abstractmethod
     def start(self, shape: Shape, random: np.random.Generator) -> tuple[Floats, Floats]:
@@ -88,9 +90,12 @@ class BlockModel(ABC):
         """How much better one fit is than another: by the bound if they are of a size, or else by ICL."""
         if fit.shape == over.shape:
             return fit.bound - over.bound
-        worth = max(self.worth(fit), self.worth(over))
+        worth = max(self.worth(fit), self.worth(over)) * (KEEPING if sum(fit.shape) < sum(over.shape) else 1)
         return (
-            fit.complete - over.complete - self._penalty(fit.shape, worth) + self._penalty(over.shape, worth)
+            self._complete(fit)
+            - self._complete(over)
+            - self._penalty(fit.shape, worth)
+            + self._penalty(over.shape, worth)
         )
 
     def search(self, around: Shape, wanted: Wanted, random: np.random.Generator) -> Fit:
@@ -111,7 +116,7 @@ class BlockModel(ABC):
             fit = self.search(best.shape, wanted, random)
             if self.advantage(fit, best) > 0:
                 best = fit
-        return best.reordered(*(np.argsort(-side.sum(axis=0)) for side in (best.rows, best.columns)))
+        return best.reordered(*(np.argsort(-side.sum(axis=0)) for side in best.sides))
 
     def simplify(self, fit: Fit, wanted: Wanted) -> Fit:
         """Merge clusters down to the wanted number, or for as long as ICL rises."""
@@ -121,6 +126,13 @@ class BlockModel(ABC):
                 return fit
             fit = self.fit(fit.rows @ rows, fit.columns @ columns, SEARCH_ITERATIONS)
 
+    def _complete(self, fit: Fit) -> float:
+        """F without the labels' entropy, as ICL has it."""
+        entropies = (
+            votes @ entr(side).sum(axis=1) for votes, side in zip(self.votes, fit.sides, strict=True)
+        )
+        return fit.bound - float(sum(entropies))
+
     def _penalty(self, shape: Shape, worth: float) -> float:
         rows, columns = map(math.log, self.counts.shape)
         icl = (shape[0] - 1) * rows + (shape[1] - 1) * columns + self.parameters(shape) * (rows + columns)
@@ -129,7 +141,7 @@ class BlockModel(ABC):
     def _merges(self, fit: Fit, wanted: Wanted) -> list[Floats]:
         """For each axis, the matrix that adds old clusters into new ones. Block sums alone decide it."""
         maps = [np.eye(size) for size in fit.shape]
-        sizes = fit.rows.sum(axis=0), fit.columns.sum(axis=0)
+        sizes = [votes @ side for votes, side in zip(self.votes, fit.sides, strict=True)]
         worth = self.worth(fit)
         while True:
             events, exposure = (maps[0].T @ sums @ maps[1] for sums in (fit.events, fit.exposure))
@@ -152,10 +164,6 @@ class BlockModel(ABC):
 
 def _roomier(clusters: int) -> int:
     return clusters + max(2, clusters // 2)
-
-
-def _labelling(sizes: Floats) -> float:
-    return float(xlogy(sizes, sizes / sizes.sum()).sum())
 
 
 def _best_merge(events: Floats, exposure: Floats, sizes: Floats) -> tuple[float, int, int]:

@@ -15,6 +15,9 @@ from .blocks import BlockModel, Fit, Shape, proportions, softmax
 from .starts import k_means, singular_vectors
 
 PRIOR = 0.1  # events in each block, and members in each cluster
+VOTING_EVENTS = (
+    8.0  # a member with far fewer is unsure of any label, which is no reason to have fewer clusters
+)
 TOLERANCE = 1e-4
 # Real clusters are never quite uniform, so with enough events ICL would split them for ever.
 WORTH = 0.007  # the share of the mutual information between the axes that each cluster must add
@@ -34,6 +37,7 @@ class DegreeCorrected(BlockModel):
     def __init__(self, counts: Any) -> None:
         super().__init__(counts)
         self.totals = counts.sum(axis=1), counts.sum(axis=0)
+        self.votes = [-np.expm1(-totals / VOTING_EVENTS) for totals in self.totals]
 
     def parameters(self, shape: Shape) -> int:
         return (shape[0] - 1) * (shape[1] - 1)

@@ -21,7 +21,9 @@ READY = 2 * STEADY  # slices before any excursion is reported: the first show ho
 RARE = 0.1  # events a slice, below which one is no longer watched
 MEMORY, SHORT_MEMORY = 200, 10
 JUMP, DROP = 4.0, 0.1  # times the forecast
-LONGEST_RUN = 1 / 6  # of the slices for which it was watched: anything slower is drift, or a habit not yet seen
+LONGEST_RUN = (
+    1 / 6
+)  # of the slices for which it was watched: anything slower is drift, or a habit not yet seen
 LEARNED_DEVIATIONS = 4.0  # a count teaches only this much of its distance from the forecast
 SLICES_IN_WEEK = 10_000  # or so, of a minute: with the number watched, this sets the evidence needed
 # One wild count is far commoner than any forecast allows, and the more so the less has been seen of it.
