@@ -111,7 +111,7 @@ def rated(name, rate, target):
 
 
 def month(arguments):
-    """Four weeks of minutes, with an incident of half an hour each day. A cell has 0.05% to 0.1% of the traffic."""
+    """Four weeks of minutes, with a half-hour incident each day. A cell has under 0.1% of the traffic."""
     random = np.random.default_rng([arguments.seed, 9])
     starts = (DAY * np.arange(28) + random.integers(100, DAY - 100, 28)).tolist()
     run, incidents, kinds = Slices(), [], itertools.cycle(INCIDENTS)

@@ -26,7 +26,7 @@ from gingham.models.counts.simulation import (
 from gingham.models.counts.simulation import adjusted_rand_index as ari
 
 UNSCORED = -1
-PEER_EVERY = 20  # slices
+PEER_EVERY = 10  # slices, of the first stream
 
 
 def paper(arguments):
@@ -63,7 +63,7 @@ def lasting(name, streams, length, shape, target):
     """Row ARI on each slice's active rows, after the first third of the stream."""
     for clusters, wanted in (("{}x{}".format(*shape), target), ("auto", round(target - 0.1, 2))):
         scores, peer = [], []
-        for seed, stream in streams:
+        for turn, (seed, stream) in enumerate(streams):
             run = Slices(slice=length, clusters=clusters, seed=seed)
             for place, (number, one) in enumerate(stream):
                 run.learn(number, one.rows, one.columns, one.counts)
@@ -71,7 +71,7 @@ def lasting(name, streams, length, shape, target):
                     continue
                 rows = np.unique(one.rows[one.row_clusters[one.rows] != UNSCORED])
                 scores.append(ari(run.clusters("rows", rows), one.row_clusters[rows]))
-                if clusters == "auto" and place % PEER_EVERY == 0:
+                if clusters == "auto" and not turn and place % PEER_EVERY == 0:
                     peer.append(
                         ari(spectral(stream[: place + 1][-100:], shape[0], rows), one.row_clusters[rows])
                     )
@@ -162,6 +162,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path)
     parser.add_argument("--seed", type=int, default=1000, help="the first; nothing was tuned from 1000 on")
-    parser.add_argument("--runs", type=int, default=10)
+    parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--figure", type=Path, default=Path("figure-1.html"))
     run_parts(parser, {part.__name__: part for part in (paper, heavy, school, flights, figure)})

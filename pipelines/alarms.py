@@ -93,15 +93,18 @@ class Alarms(Stateful):
         periods: Sequence[int] | None = (),
         sensitivity: float = 1.0,
         mute: Sequence[str] = (),
+        insist: bool = False,
     ) -> None:
-        """`periods` are the seasons to consider, in steps: see `calendar_periods`."""
+        """`periods` are the seasons to consider, in steps: see `calendar_periods` and `ChangeDetector`."""
         self._pipeline = pipeline
         self._signals = {signal.name: signal for signal in signals}
         self._sensitivity = sensitivity
         self._mute = frozenset(mute)
         self.detectors = Detectors()
         for signal in signals:
-            setattr(self.detectors, signal.name, ChangeDetector(sensitivity, periods, signal.smallest))
+            setattr(
+                self.detectors, signal.name, ChangeDetector(sensitivity, periods, signal.smallest, insist)
+            )
         self.steps = 0
         self.raised = 0
         self.times = Rows("f8", page=32)  # a ring: when each recent step began
@@ -198,7 +201,7 @@ class Alarms(Stateful):
         ]
 
     def _told(self, finding: Finding) -> bool:
-        """Whether an event has covered this already. A finding is news for as long as it names new drivers."""
+        """Whether an event has covered this already. A finding that names new drivers is news."""
         if not finding.drivers:  # a faint signal may place a change too early, and raise it late
             events = self._lately(finding, CONTEXT)
             return any(finding.signal in event.signals or not event.parts for event in events)
@@ -237,8 +240,12 @@ class Alarms(Stateful):
         drivers = [driver for finding in group for driver in finding.drivers]
         parts = [(driver.row, driver.column) for driver in drivers]
         drivers += [one for one in explanation.drivers if (one.row, one.column) not in parts]
+        name = f"{self._pipeline}-{began.replace('-', '').replace(':', '')}-{lead.signal}-{lead.kind}"
+        twins = sum(
+            one[:2] == (step, lead.kind) and one.signals[0] == lead.signal for one in self._lately(lead)
+        )
         event = ChangePoint(
-            id=f"{self._pipeline}-{began.replace('-', '').replace(':', '')}-{lead.signal}-{lead.kind}",
+            id=f"{name}-{twins + 1}" if twins else name,
             pipeline=self._pipeline,
             kind=lead.kind,
             time=began,

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from .changes import Sensitivity, check_mutes
 from .events import Event, Id
 from .pipeline import DEAD_LETTERS, EVENTS, PipelineSettings, Status
-from .times import parse_duration
+from .times import SECONDS_IN, parse_duration
 
 CLUSTERS, MEMBERSHIPS, CHANGE_POINTS = "clusters", "memberships", "change-points"
 SIGNALS = ("alpha", "beta", "pi", "intensity", "volume", "lift", "rate")
@@ -19,6 +19,8 @@ SHORTEST_SLICE = 0.1  # seconds
 Axis = Literal["row", "column"]
 Form = Literal["per-slice", "pooled"]
 Season = Literal["daily", "weekly", "none"]
+SEASONS: dict[Season, int] = {"daily": SECONDS_IN["d"], "weekly": SECONDS_IN["w"]}
+SHORTEST_SEASON, LONGEST_SEASON = 4, 100_000  # slices
 
 
 class Count(Event, kw_only=True, gc=False):
@@ -48,6 +50,13 @@ class CountsSettings(PipelineSettings, frozen=True, kw_only=True, tag="counts"):
         check_mutes(self.mute, SIGNALS)
         if self.seconds < SHORTEST_SLICE:
             raise ValueError(f"a slice must last at least {SHORTEST_SLICE}s, unlike {self.slice!r}")
+        for season, seconds in SEASONS.items():
+            slices = round(seconds / self.seconds, 6)
+            if season == self.season and (slices % 1 or not SHORTEST_SEASON <= slices <= LONGEST_SEASON):
+                raise ValueError(
+                    f"a {season} season must be {SHORTEST_SEASON} to {LONGEST_SEASON:,} whole slices, "
+                    f"and it is {slices:g} of {self.slice}. Change `slice` or `season`"
+                )
         if not all(size is None or 1 <= size <= MOST_CLUSTERS for size in self.shape):
             raise ValueError(
                 f"each number of clusters must be 1 to {MOST_CLUSTERS}, unlike {self.clusters!r}"

@@ -62,20 +62,25 @@ class ChangeDetector(Stateful):
     """
 
     def __init__(
-        self, sensitivity: float = 1.0, periods: Iterable[int] | None = None, smallest: float = 0.0
+        self,
+        sensitivity: float = 1.0,
+        periods: Iterable[int] | None = None,
+        smallest: float = 0.0,
+        insist: bool = False,
     ) -> None:
         """
         Args:
             sensitivity: Above 1 raises more alarms and sooner; below 1, fewer.
             periods: The lengths of season to consider. By default they are looked for in the series.
             smallest: The least movement that matters, in the series' own units.
+            insist: Use the longest of `periods` that has been seen twice, whether or not it helps.
         """
         if not 0 < sensitivity < math.inf:
             raise ValueError(f"sensitivity must be above 0, unlike {sensitivity}")
         self._sensitivity = sensitivity
         self._hazard = min(HAZARD * sensitivity**3, 0.2)
         self._smallest = smallest / sensitivity
-        self.season = Season(None if periods is None else tuple(periods))
+        self.season = Season(None if periods is None else tuple(periods), insist)
         self.forget()
 
     def restored(self) -> None:

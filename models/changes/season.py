@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from ...schemas.counts import LONGEST_SEASON, SHORTEST_SEASON
 from ..arrays import Floats, Integers
 from ..stateful import Rows, Shelf, Stateful
 
 HOURS, WEEK = 24, 7
 CYCLES = 7  # at most, in a profile
 LONG_CYCLES = 4  # of the longest period are kept
-SHORTEST, LONGEST = 4, 100_000  # periods
 LEAST_KEPT = 256
 MOST_SLACK = 30
 SEARCHED = 6144  # points kept, and searched for a period, when none is given
@@ -20,7 +20,9 @@ NEARLY = 0.7  # a period that correlates this share as well as a multiple of it 
 def calendar_periods(step: float) -> tuple[int, ...]:
     """A day and a week, in steps of this many seconds, where those are whole numbers."""
     lengths = (days * HOURS * 3600 / step for days in (1, WEEK))
-    return tuple(round(n) for n in lengths if abs(n - round(n)) < 1e-6 and SHORTEST <= n <= LONGEST)
+    return tuple(
+        round(n) for n in lengths if abs(n - round(n)) < 1e-6 and SHORTEST_SEASON <= n <= LONGEST_SEASON
+    )
 
 
 class Season(Stateful):
@@ -29,9 +31,10 @@ class Season(Stateful):
     The profile is the median, at each phase, of the last few cycles without their level and trend.
     """
 
-    def __init__(self, periods: tuple[int, ...] | None) -> None:
+    def __init__(self, periods: tuple[int, ...] | None, insist: bool = False) -> None:
         """With `periods` of None, the candidates come from the series' autocorrelation."""
         self._periods = periods
+        self._insist = insist
         self._kept = SEARCHED if periods is None else max(LEAST_KEPT, LONG_CYCLES * max(periods, default=0))
         self.profiles: Shelf[int, Floats] = Shelf()  # by period: only the one in use
         self.reset()
@@ -103,7 +106,7 @@ class Season(Stateful):
     def review(self) -> bool:
         """Renew the choice and the profile if that is due, and say whether the period changed."""
         if self._periods is None:
-            due = self.reviewed + min(max(SHORTEST, self.reviewed // 12), SEARCHED // 24)
+            due = self.reviewed + min(max(SHORTEST_SEASON, self.reviewed // 12), SEARCHED // 24)
         else:
             due = self.reviewed + self.candidates[0] if self.candidates else self.seen + 1
         if self.seen < due:
@@ -137,7 +140,10 @@ class Season(Stateful):
             rival = np.resize(_median(self._cycles(chosen))[::-1], shapes.shape) if chosen else 0 * shapes
             errors = np.nansum(np.abs(shapes - forecasts)), np.nansum(np.abs(shapes - rival[::-1]))
             chance = 1 / np.sqrt(np.isfinite(shapes[:, 0]).sum() + 1)
-            if errors[0] < (1 if period == current else (1 if chosen else GAIN) - chance) * errors[1]:
+            if (
+                self._insist
+                or errors[0] < (1 if period == current else (1 if chosen else GAIN) - chance) * errors[1]
+            ):
                 chosen = period
         return chosen
 
@@ -176,7 +182,7 @@ def _forecasts(cycles: Floats, count: int) -> Floats:
 def _likely_periods(points: Floats) -> list[int]:
     """The lags at which the series, without its trend, comes back to itself after having moved away."""
     count = len(points)
-    if count < 4 * SHORTEST:
+    if count < 4 * SHORTEST_SEASON:
         return []
     centred = np.nan_to_num(points - present_mean(points))
     ramp = np.arange(count) - (count - 1) / 2
@@ -188,7 +194,7 @@ def _likely_periods(points: Floats) -> list[int]:
     apart = (energy[count - 1 - lags] + energy[-1] - energy[lags - 1] - 2 * products) / (count - lags)
     # The cumulative mean normalised difference of YIN (de Cheveigné and Kawahara, 2002), turned over.
     likeness = 1 - apart * lags / (np.cumsum(apart) + 1e-300)
-    likeness[: SHORTEST - 1] = 0
+    likeness[: SHORTEST_SEASON - 1] = 0
     best = int(np.argmax(likeness))
     if likeness[best] < LEAST_CORRELATION:
         return []

@@ -207,7 +207,7 @@ def softmax(scores: Floats) -> Floats:
         for score in row:
             top = max(top, score)
         for k in range(len(row)):
-            row[k] = np.exp(row[k] - top) if row[k] > top - 40 else 0.0
+            row[k] = np.exp(row[k] - top) if row[k] >= top - 40 else 0.0
             total += row[k]
         for k in range(len(row)):
             row[k] /= total

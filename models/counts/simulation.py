@@ -161,14 +161,15 @@ def office_means(
 def adjusted_rand_index(first: Integers, second: Integers) -> float:
     """1 if two labellings make the same groups, and about 0 if they are unrelated."""
 
-    def pairs(*labels: Integers) -> float:
-        sizes = np.unique(np.stack(labels), axis=1, return_counts=True)[1]
+    def pairs(labels: Integers) -> float:
+        sizes = np.unique(labels, return_counts=True)[1]
         return float(sizes @ (sizes - 1.0) / 2)
 
+    first, second = (np.unique(labels, return_inverse=True)[1] for labels in (first, second))
     one, other = pairs(first), pairs(second)
     chance = one * other / max(len(first) * (len(first) - 1) / 2, 1)
     best = (one + other) / 2
-    return 1.0 if best == chance else (pairs(first, second) - chance) / (best - chance)
+    return 1.0 if best == chance else (pairs(first * len(first) + second) - chance) / (best - chance)
 
 
 def _curves(noise: Floats, first: Floats, second: Floats, columns: Floats, sparsity: Floats) -> Curves:

@@ -20,13 +20,14 @@ from ...schemas.counts import (
     CHANGE_POINTS,
     CLUSTERS,
     MEMBERSHIPS,
+    SEASONS,
     Clusters,
     CountsSettings,
     Forecast,
     Season,
     SliceSummary,
 )
-from ...schemas.times import SECONDS_IN, format_time
+from ...schemas.times import format_time
 from ..alarms import Alarms, Finding, Signal
 from ..base import encode
 from .explaining import explain, rate_findings
@@ -42,7 +43,6 @@ SIGNALS = (
     Signal("intensity", "the intensity of a block", np.exp, smallest=0.1),
     Signal("lift", "the lift of the clusters", np.exp, smallest=0.05),
 )
-SEASONS: dict[Season, int] = {"daily": SECONDS_IN["d"], "weekly": SECONDS_IN["w"]}
 HISTORY = 2000  # slices
 JUDGED_EMPTY = 100  # slices of one gap that are published and judged: the rest pass at once
 FORGETTING = 16  # slices between looks for idle rows and columns
@@ -62,7 +62,9 @@ class Analysis(Stateful):
         if settings.season != "auto":
             longest = SEASONS.get(settings.season, 0)
             periods = tuple(period for period in periods if round(period * self._seconds) <= longest)
-        self.alarms = Alarms(name, SIGNALS, periods, settings.sensitivity, settings.mute)
+        self.alarms = Alarms(
+            name, SIGNALS, periods, settings.sensitivity, settings.mute, insist=settings.season != "auto"
+        )
         self.latest = b""  # the last `Clusters`
         self.history: Shelf[int, bytes] = Shelf()  # a `SliceSummary` by slice number
 

@@ -87,6 +87,7 @@ def test_a_cell_that_stops_is_named_though_another_jumped_with_it():
         run.send(events)
     named = [(one["drivers"][0]["row"], one["drivers"][0]["column"]) for one in run["change-points"]]
     assert named == [("r1", "c1"), ("r0", "c0")]
+    assert len({one["id"] for one in run["change-points"]}) == 2
 
 
 def test_a_muted_direction_raises_nothing():
@@ -105,6 +106,12 @@ def test_nights_and_weekends_that_are_always_quiet_raise_nothing_but_an_outage_d
     run.idle(5 * 3600, step=600)
     assert [alarm[1] / 60 for alarm in run.alarms() if alarm[1] > 60 * 24 * 7] == [outage]
     assert run.pipeline.status().season == "weekly"
+
+
+@pytest.mark.parametrize(("asked", "used"), [("auto", "none"), ("weekly", "weekly")])
+def test_a_season_that_is_set_is_used_though_the_data_show_none(asked, used):
+    run = Run(slice="1d", season=asked).steady(range(0, 1440 * 22, 1440))
+    assert run.pipeline.status().season == used
 
 
 def troubled_stream(form):
@@ -207,6 +214,15 @@ def test_any_small_stream_gives_sound_outputs(cells, form, clusters):
     run.pipeline.overview()
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("form", ["pooled", "per-slice"])
+def test_the_largest_counts_poison_nothing(form):
+    run = Run(form=form)
+    for number in range(60):
+        run.send([event | {"count": 1e15 if number // 10 % 2 else 1e-300} for event in steady(number, 300)])
+    assert "null" not in json.dumps(run["clusters"] + run["change-points"])
+
+
 def test_ids_past_the_limit_are_dead_letters():
     run = Run(max_ids=4).steady(range(3)).send({"row": "new", "column": 0, "time": at(2)})
     assert "max_ids" in run["dead-letters"][0]["reason"]
@@ -231,6 +247,7 @@ def test_the_views_agree_with_the_topics():
     [
         ({"slice": "soon"}, "not a duration"),
         ({"slice": "0.001s"}, "at least"),
+        ({"slice": "1d", "season": "daily"}, "4 to 100,000 whole slices"),
         ({"clusters": "3"}, "rows by columns"),
         ({"clusters": "0x2"}, "1 to 64"),
         ({"mute": ("volume:sideways",)}, "cannot mute"),
