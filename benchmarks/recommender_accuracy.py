@@ -1,6 +1,7 @@
 """The recommender's accuracy with its defaults, beside River and implicit under the same protocol."""
 
 import argparse
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,10 @@ from rating_sets import SETS, Stream, evaluate, in_order, purchases, rating_set,
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
+from gingham.models import Ranker, RatingModel
+from gingham.models.ratings.baselines import Popularity
 from gingham.models.ratings.simulation import simulate_ratings
+from gingham.models.ratings.steps import SESSION_SECONDS
 from gingham.pipelines import Recommender
 from gingham.pipelines.ratings.evaluation import (
     LEAST_STRIDE,
@@ -18,6 +22,7 @@ from gingham.pipelines.ratings.evaluation import (
     WARM_UP,
     HitTally,
 )
+from gingham.schemas.ratings import WEIGHTS
 from gingham.schemas.ratings_scale import Scale
 
 TARGETS = {"ML-100K": (0.915, 0.120), "ml-latest-small": (0.830, 0.057), "MovieTweetings": (1.572, 0.170)}
@@ -46,7 +51,10 @@ def river_rmse(stream):
 
 
 def als_hits(stream, refits=ALS_REFITS):
-    """implicit's ALS, refitted on all earlier events now and then, with each user folded in at each test."""
+    """implicit's ALS, refitted on all earlier events now and then, with each user folded in at each test.
+
+    A new user gets the most popular items.
+    """
     from implicit.cpu.als import AlternatingLeastSquares
 
     scale, size, tally = Scale.parse(stream.scale), len(stream.users), HitTally()
@@ -68,6 +76,7 @@ def als_hits(stream, refits=ALS_REFITS):
             own = np.fromiter(histories[user], int)
             theirs = factors[own := own[own < len(factors)]]
             scores = factors @ np.linalg.solve(gram + (model.alpha - 1) * theirs.T @ theirs, theirs.sum(0))
+            scores = scores if len(own) else np.bincount(seen.indices).astype(float)
             scores[own] = -np.inf
             best = np.argpartition(scores, -LENGTH)[-LENGTH:]
             tally.add(best[np.argsort(-scores[best])].tolist(), [item])
@@ -123,6 +132,33 @@ def shopping(data):
     report("  nDCG@10 over the better peer's", f"{ratio:.2f}", "≥ 1.2", ratio >= 1.2)
 
 
+def openings(data):
+    """`purchases` tests few sessions' first items, so its figure for them is rough. This tests them all."""
+    stream, model, popularity = purchases(), RatingModel(Scale.parse("implicit")), Popularity()
+    users, items, _, times, _ = stream
+    order = np.argsort(users, kind="stable")
+    opening, new = np.ones((2, len(users)), bool)
+    opening[order[1:]] = (np.diff(users[order]) > 0) | (np.diff(times[order]) > SESSION_SECONDS)
+    new[:], new[np.unique(users.astype(int) << 32 | items, return_index=True)[1]] = False, True
+    tests = np.flatnonzero(opening & new & (np.arange(len(users)) >= len(users) // WARM_UP))
+    model.reserve(users.max() + 1, 0)
+    ranker, ours, theirs = Ranker(model), 0, 0
+    for start, stop in pairwise([0, *tests]):
+        part = slice(start, stop)
+        model.learn(users[part], items[part], np.full(stop - start, WEIGHTS["purchase"]), times[part])
+        popularity.learn(items[part])
+        seeker = ranker.user(int(users[stop]), times[stop])
+        ours += items[stop] in ranker.top([seeker], LENGTH)[0].items
+        theirs += (popularity.top(LENGTH, seeker.entries["item"]) == items[stop]).any(axis=1)
+    ours, theirs = ours / len(tests), theirs.max() / len(tests)
+    report(
+        f"Purchases: recall@10 at {len(tests):,} sessions' starts",
+        f"{ours:.4f}",
+        f"≥ {theirs:.4f}",
+        ours >= theirs,
+    )
+
+
 def blocks(data):
     simulated = in_order(*simulate_ratings(1_000_000, 100_000, 20_000, per_second=100), "1:5:1")
     for name, stream in (("simulated", simulated), ("purchases", purchases())):
@@ -139,7 +175,7 @@ def blocks(data):
         report("  nDCG@10", figures, "within 2%", usual.ndcg_at_10 >= 0.98 * small.ndcg_at_10)
 
 
-PARTS = {"ratings": ratings, "folds": folds, "purchases": shopping, "blocks": blocks}
+PARTS = {"ratings": ratings, "folds": folds, "purchases": shopping, "openings": openings, "blocks": blocks}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

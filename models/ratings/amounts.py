@@ -13,6 +13,7 @@ from ..stateful import Rows, Stateful
 from .learner import FIRST_MARK
 
 SAMPLE = 4096  # amounts
+TRIMMED = 3  # at each end, so that a wild amount sways no prediction while the sample is small
 KNOTS = np.linspace(-3, 3, 49)  # in standard deviations
 NODES = np.linspace(-2.5, 2.5, 11)
 NODE_WEIGHTS = np.exp(-(NODES**2) / 2) / np.exp(-(NODES**2) / 2).sum()
@@ -43,6 +44,8 @@ class Amounts(Stateful):
 
     def refit(self) -> None:
         sample = np.sort(self.recent.data)
-        self.knots = np.unique(sample[(ndtr(KNOTS) * len(sample)).astype(int)])
+        trimmed = min(TRIMMED, len(sample) // 5)
+        places = (ndtr(KNOTS) * len(sample)).astype(int).clip(trimmed, len(sample) - 1 - trimmed)
+        self.knots = np.unique(sample[places])
         ranks = np.searchsorted(sample, self.knots, "left") + np.searchsorted(sample, self.knots, "right")
         self.marks = FIRST_MARK + ndtri(ranks / (2 * len(sample)))

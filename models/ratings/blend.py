@@ -25,6 +25,7 @@ LONGEST_STEP = 0.5
 LESSON_PACE = 50
 LONGEST_SPACING = 2000
 SOONER = 30  # times, after a like that was too far down the ranking to be a lesson
+MISS_PACE = 800  # but those too thin out, or a stream with no pattern would be nothing but attempts
 
 
 class Blend(Stateful):
@@ -35,6 +36,7 @@ class Blend(Stateful):
         self.curvatures = np.stack([FIRST_CURVATURE * np.eye(FEATURES)] * MOMENTS)
         self.schedule = np.zeros(1, SCHEDULE)
         self.lessons = np.zeros(MOMENTS, np.int64)
+        self.misses = np.zeros(MOMENTS, np.int64)
 
     @property
     def usual_moment(self) -> int:
@@ -45,18 +47,18 @@ class Blend(Stateful):
         scores = features @ self.weights[moment]
         order = np.argsort(-scores)
         head = order[: 1 + np.searchsorted(stands_for[order].cumsum(), HEAD)]
-        taught = bool(scores[chosen] >= scores[head[-1]])
-        self.lessons[moment] += taught
-        spacing = min(int(self.lessons[moment] / LESSON_PACE) ** 2, LONGEST_SPACING)
-        schedule = self.schedule[0]
-        schedule["next_lesson"][moment] = schedule["likes"][moment] + 1 + spacing // (1 if taught else SOONER)
-        if taught:
-            self._step(
-                moment,
-                features[head],
-                stands_for[head] * np.exp(scores[head] - scores[head[0]]),
-                features[chosen],
+        if scores[chosen] >= scores[head[-1]]:
+            odds = stands_for[head] * np.exp(scores[head] - scores[head[0]])
+            self._step(moment, features[head], odds, features[chosen])
+            self.lessons[moment] += 1
+            spacing = (self.lessons[moment] // LESSON_PACE) ** 2
+        else:
+            self.misses[moment] += 1
+            spacing = max(
+                (self.lessons[moment] // LESSON_PACE) ** 2 // SOONER, (self.misses[moment] // MISS_PACE) ** 2
             )
+        schedule = self.schedule[0]
+        schedule["next_lesson"][moment] = schedule["likes"][moment] + 1 + min(spacing, LONGEST_SPACING)
 
     def _step(self, moment: int, features: Singles, odds: Floats, chosen: Singles) -> None:
         chances = odds / odds.sum()

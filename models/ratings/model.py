@@ -25,6 +25,7 @@ from .steps import EVENT, HIGH_MARK, OUTCOME, Tables, forget_pairs, learn_events
 SMALL_BLOCK = 500  # events. Blocks double up to this, and then grow with the stream.
 BLOCKS_BEHIND = 16  # the item space lacks at most one part in this many of all events
 LARGE_BLOCK = 32_768
+HEAVIEST = 1e9  # weight of one event, so that sums fit in 32 bits
 
 
 class Forecast(NamedTuple):
@@ -116,11 +117,13 @@ class RatingModel(Stateful):
 
         `excludes` says whether each event keeps its item out of its user's lists.
         """
+        if not (held := self.scale.holds(ratings)).all():
+            raise ValueError(self.scale.complaint(ratings[held.argmin()]))
+        if min(users.min(initial=0), items.min(initial=0)) < 0:
+            raise ValueError("users and items are numbered from 0")
         events, outcomes = _events(users, items, times)
-        events["excludes"], events["weight"] = (
-            excludes,
-            np.clip(ratings, -1e9, 1e9) if self.scale.implicit else 1,
-        )
+        events["excludes"] = excludes
+        events["weight"] = np.clip(ratings, -HEAVIEST, HEAVIEST) if self.scale.implicit else 1
         predicted = np.empty(len(events))
         self.reserve(int(users.max(initial=NONE)) + 1, int(items.max(initial=NONE)) + 1)
         self.history.reserve(0, 0, len(events))
@@ -139,16 +142,16 @@ class RatingModel(Stateful):
 
     def predict(self, users: Integers, items: Integers, times: Floats | float = np.nan) -> Forecast:
         """A number that is NONE, or past its table, is a newcomer. With no time there is no session."""
-        users, items = (
-            np.where(users < len(self.users), users, NONE),
-            np.where(items < len(self.items), items, NONE),
-        )
+        users = np.where((users >= 0) & (users < len(self.users)), users, NONE)
+        items = np.where((items >= 0) & (items < len(self.items)), items, NONE)
         events, outcomes = _events(users, items, times)
         predict_events(self._tables(), self.history.index, events, outcomes)
         return self._forecast(self._predicted(outcomes), outcomes)
 
     def forget(self, user: int = NONE, item: int = NONE) -> None:
         """Erase a user, an item, or with both their one rating. An erased number may then be used again."""
+        if not (NONE <= user < len(self.users) and NONE <= item < len(self.items)) or user == item == NONE:
+            raise ValueError("name a user or an item that the model has a row for, or both")
         slots = self.history.slots_of(user, item)
         entries, fading = self.history.index.entries[:0], 0.0
         if user != NONE and len(slots):
@@ -169,9 +172,8 @@ class RatingModel(Stateful):
     def knows(self, users: Integers, items: Integers) -> Flags:
         """Whether both the user and the item have ratings."""
         known: Flags = (users != NONE) & (items != NONE)
-        known[known] = (self.users.data["count"][users[known]] > 0) & (
-            self.items.data["count"][items[known]] > 0
-        )
+        for table, numbers in ((self.users, users), (self.items, items)):
+            known[known] = table.data["count"][numbers[known]] > 0
         return known
 
     def likes(self, user: int, items: Numbers) -> Flags:
@@ -225,10 +227,8 @@ class RatingModel(Stateful):
     def _learn_within_block(self, events: Records, outcomes: Records) -> None:
         tables, done = self._tables(), 0
         while True:
-            start, done = (
-                done,
-                done + learn_events(tables, self.history.index, events[done:], outcomes[done:]),
-            )
+            start = done
+            done += learn_events(tables, self.history.index, events[start:], outcomes[start:])
             self.items_seen = max(self.items_seen, int(events["item"][start:done].max(initial=NONE)) + 1)
             if done == len(events):
                 break

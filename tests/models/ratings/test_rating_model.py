@@ -136,3 +136,17 @@ def test_lists_stay_full_when_the_best_of_a_large_pool_are_hidden():
     ranker.notice(hidden, brought_back=False)
     listed = ranker.top([ranker.user(400)], 60)[0].items
     assert len(listed) == 60 and not np.isin(listed, hidden).any()
+
+
+def test_a_stream_with_no_pattern_does_not_make_every_like_a_lesson():
+    random, size = np.random.default_rng(0), 100_000
+    blend = learned(
+        (random.integers(10**5, size=size), random.integers(30_000, size=size), np.full(size, 5))
+    ).blend
+    assert (blend.lessons + blend.misses).sum() < blend.schedule["likes"].sum() / 10
+
+
+@pytest.mark.parametrize(("user", "item", "rating"), [(0, 0, 9), (0, 0, np.nan), (-2, 0, 3), (0, -1, 3)])
+def test_the_model_refuses_what_would_overrun_its_tables(user, item, rating):
+    with pytest.raises(ValueError, match=r"rating|numbered"):
+        RatingModel(STARS).learn(np.array([user]), np.array([item]), np.array([rating]))

@@ -119,12 +119,13 @@ def test_heavy_tailed_amounts_of_any_size_are_learned_despite_wild_ones(unit):
     amounts = unit * np.exp(
         [2 * one["rating"] for one in stream(6000)] + np.random.default_rng(0).normal(0, 0.3, 6000)
     )
-    amounts[3000] = 1e99
+    amounts[[20, 3000]] = 1e99
     events = [one | {"rating": amount} for one, amount in zip(stream(6000), amounts.tolist(), strict=True)]
     predicted = np.array(
         [one["predicted"] for one in published(give(new_pipeline(scale="real"), events), "predictions")]
     )
     late = slice(4000, None)
+    assert np.abs(predicted).max() < np.abs(amounts[late]).max()
     assert np.corrcoef(np.log(predicted[late] / unit), np.log(amounts[late] / unit))[0, 1] > 0.5
     assert predicted[late].mean() == pytest.approx(amounts[late].mean(), rel=0.25)
     assert np.std(predicted[late] - amounts[late]) < 0.9 * np.std(amounts[late])
