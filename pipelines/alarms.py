@@ -190,24 +190,23 @@ class Alarms(Stateful):
         excused = [signal for at, signals in self.excused if abs(step - at) <= TOGETHER for signal in signals]
         return {finding.signal, f"{finding.signal}:{finding.direction}"}.isdisjoint([*self._mute, *excused])
 
-    def _lately(self, finding: Finding, ahead: int = TOGETHER) -> list[Told]:
-        """The events that began with this finding, or up to `ahead` steps into it."""
+    def _lately(self, finding: Finding, behind: int = TOGETHER, ahead: int = TOGETHER) -> list[Told]:
+        """The events that began from `behind` steps before this finding to `ahead` steps into it."""
         began = self.steps - 1 - finding.ago
         events = map(Told._make, self.lately)
         return [
             one
             for one in events
-            if -TOGETHER <= one.step - began <= ahead and one.kind in ("change", finding.kind)
+            if -behind <= one.step - began <= ahead and one.kind in ("change", finding.kind)
         ]
 
     def _told(self, finding: Finding) -> bool:
         """Whether an event has covered this already. A finding that names new drivers is news."""
         if not finding.drivers:  # a faint signal may place a change too early, and raise it late
-            events = self._lately(finding, CONTEXT)
+            events = self._lately(finding, ahead=CONTEXT)
             return any(finding.signal in event.signals or not event.parts for event in events)
-        events = self._lately(finding)
-        named = [part for event in events for part in event.parts]
-        return len(events) >= MOST_TOGETHER or all(
+        named = [part for event in self._lately(finding, behind=CONTEXT) for part in event.parts]
+        return len(self._lately(finding)) >= MOST_TOGETHER or all(
             any(_overlap(part, (driver.row, driver.column)) for part in named) for driver in finding.drivers
         )
 

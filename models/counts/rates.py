@@ -24,6 +24,7 @@ JUMP, DROP = 4.0, 0.1  # times the forecast
 LONGEST_RUN = (
     1 / 6
 )  # of the slices for which it was watched: anything slower is drift, or a habit not yet seen
+QUICK, SLOW_EVENTS = 8, 40  # a run of more slices than this is too small to matter without this many events
 LEARNED_DEVIATIONS = 4.0  # a count teaches only this much of its distance from the forecast
 SLICES_IN_WEEK = 10_000  # or so, of a minute: with the number watched, this sets the evidence needed
 # One wild count is far commoner than any forecast allows, and the more so the less has been seen of it.
@@ -207,7 +208,9 @@ def _learn(
                 peaks[rising] = max(peaks[rising], one.score)
                 if abs(one.run) < SETTLED and one.score > bars[rising] * (BRIEF + BRIEF_DOUBT / one.age):
                     found = _report(one, False, ended, found)
-                one.run, one.score, one.observed, one.expected = 0, 0.0, 0.0, 0.0
+                one.run = 0
+            if not one.run:
+                one.score, one.observed, one.expected = 0.0, 0.0, 0.0
             if way:
                 mean = high if way > 0 else low
                 score = _deviance(count, mean, dispersion) if count else mean * silence
@@ -219,10 +222,11 @@ def _learn(
                 one.score += score
                 one.observed += count
                 one.expected += forecast
-            if abs(one.run) >= SETTLED and one.score > bars[int(way > 0)]:
+            weighty = abs(one.run) <= QUICK or max(one.expected, one.observed) >= SLOW_EVENTS
+            if abs(one.run) >= SETTLED and one.score > bars[int(way > 0)] and weighty:
                 peaks[int(way > 0)] = max(peaks[int(way > 0)], one.score)
                 found = _report(one, True, ended, found)
-                one.age, one.run, one.score, forecast = 0, 0, 0.0, count
+                one.age, one.run, forecast = 0, 0, count  # it starts again from its new level
             else:
                 reach = LEARNED_DEVIATIONS * math.sqrt(dispersion * (forecast + 1)) + forecast / 2
                 count = min(max(count, forecast - reach), forecast + reach)

@@ -47,11 +47,16 @@ class ZeroInflated(BlockModel):
         return self._iterate(fit, (nothing, nothing), iterations)
 
     def describe(self, rows: Floats, columns: Floats) -> Fit:
-        """The M step alone: Λ and π, for labels that are given."""
+        """The M step alone, for given labels. EM hardly moves π if counts are small, so moments start it."""
         events, filled = rows.T @ (self.counts @ columns), rows.T @ (self.present @ columns)
+        cells = np.outer(rows.sum(axis=0), columns.sum(axis=0))
+        mean = np.maximum((events + TRACE) / (filled + TRACE), 1)
+        rates = mean - np.exp(1 - mean)  # nearly the Λ at which non-zero counts have this mean
+        exposed = np.minimum(events.sum() ** 2 / ((events * rates).sum() + TRACE) / cells.sum(), 1)
+        pi = float(np.clip(1 - exposed, TRACE, 1 - TRACE))
         nothing = np.zeros(events.shape)
-        intensity = (events + TRACE) / (filled + TRACE)
-        return _maximised(rows, columns, events, filled, intensity, 0.5, (nothing, nothing), 3 * M_STEPS)
+        intensity = (events + TRACE) / ((1 - pi) * cells + TRACE)
+        return _maximised(rows, columns, events, filled, intensity, pi, (nothing, nothing), 3 * M_STEPS)
 
     def follow(self, alpha: Floats, beta: Floats, pi: float, past: tuple[Floats, Floats]) -> Fit:
         """Fit from forecasts and from earlier slices' S and D alone, since any label may have changed.

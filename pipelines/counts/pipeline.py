@@ -25,6 +25,7 @@ class CountsPipeline(Pipeline[CountsSettings]):
         self._seconds = settings.seconds
         self.analysis = analysis = Analysis(name, settings, self._publish)
         self.slicer = Slicer(settings, analysis.rows.ids, analysis.columns.ids, analysis.model.window)
+        self.condemned = 0  # of `events`: those that were held, and then rejected
 
     @property
     def alarms(self) -> Alarms:
@@ -38,8 +39,11 @@ class CountsPipeline(Pipeline[CountsSettings]):
 
     def status(self) -> CountsStatus:
         analysis, slicer, model = self.analysis, self.slicer, self.analysis.model
+        common = super().status()
+        common.events -= self.condemned
+        common.rejected += self.condemned
         return CountsStatus(
-            **msgspec.structs.asdict(super().status()),
+            **msgspec.structs.asdict(common),
             slice=self.settings.slice,
             slices=slicer.closed,
             open_from=format_time(slicer.clock.open * self._seconds) if slicer.clock.started else None,
@@ -78,8 +82,7 @@ class CountsPipeline(Pipeline[CountsSettings]):
             if isinstance(step, Empty):
                 self.analysis.close_empty(*step)
             elif not isinstance(step, Closed):  # it was accepted, and held, until now
-                self.events -= 1
-                self.rejected += 1
+                self.condemned += 1
                 self._publish(DEAD_LETTERS, [None], [encode(step)])
             elif step.late:
                 self.analysis.amend(step.number, step.cells)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,7 +65,7 @@ class Slicer(Stateful):
             counts = counts[sound]
         if not batch:
             return
-        sent, lanes = batch.sent, self.clock.lanes_of(self._partitions(batch))[batch.origins]
+        sent, lanes = batch.sent, self._lanes(batch)
         reasons: dict[int, str] = {}
         start = 0
         while start < len(batch):
@@ -102,10 +103,14 @@ class Slicer(Stateful):
             yield from self._close(min(believed, last) + 1)
             yield from self._close(last + 1, believed=False)
 
-    def _partitions(self, batch: Batch[Count]) -> list[Any]:
+    def _lanes(self, batch: Batch[Count]) -> Integers:
+        sizes = np.bincount(batch.origins)
+        messages = compress(batch.messages, sizes.tolist())
         if self._several_topics:
-            return [f"{message.topic()}/{message.partition()}" for message in batch.messages]
-        return [message.partition() for message in batch.messages]
+            partitions: list[Any] = [f"{message.topic()}/{message.partition()}" for message in messages]
+        else:
+            partitions = [message.partition() for message in messages]
+        return np.repeat(self.clock.lanes_of(partitions), sizes[sizes > 0])
 
     def _accept(self, events: Sequence[Any], numbers: Integers, counts: Floats) -> dict[int, str]:
         """Put events in their slices. Returns the reason for each that cannot be."""

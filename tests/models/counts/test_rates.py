@@ -31,6 +31,14 @@ def test_the_part_that_moved_is_named_first(part, where, factor):
     assert lead.observed == pytest.approx(moved[where].sum(), rel=0.1)
 
 
+def test_a_second_excursion_owes_nothing_to_the_first():
+    moved = MEANS.copy()
+    moved[3, 3] = 200
+    found = excursions(lambda number, random: random.poisson(moved if 50 <= number < 90 else MEANS))
+    up, down = ((found[number][0].expected, found[number][0].observed) for number in (52, 92))
+    assert (*up, *down) == pytest.approx((8, 200, 200, 8), rel=0.35)
+
+
 @pytest.mark.parametrize("factor", [0.02, 50])
 def test_a_whole_stream_that_moves_is_no_fault_of_any_cell(factor):
     assert excursions(lambda number, random: random.poisson(MEANS * (factor if number >= 80 else 1))) == {}

@@ -30,7 +30,7 @@ def test_one_wild_timestamp_is_a_dead_letter_and_moves_nothing(wild, place):
     assert json.loads(base64.b64decode(letter["original"])) == stray
     assert ("future" if wild > 0 else "too late") in letter["reason"]
     assert run.volumes() == full(10)
-    assert (run.pipeline.events, run.pipeline.rejected) == (200, 1)
+    assert (run.pipeline.status().events, run.pipeline.status().rejected) == (200, 1)
 
 
 def test_a_wild_timestamp_is_rejected_soon_though_the_stream_falls_silent():
