@@ -152,9 +152,9 @@ class Cluster:
     def starts(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
         return self._offsets(partitions, OffsetSpec.earliest())
 
-    def ends(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
-        """How far a `read_committed` consumer can read now."""
-        return self._offsets(partitions, OffsetSpec.latest())
+    def ends(self, partitions: Iterable[Partition], committed: bool = True) -> dict[Partition, int]:
+        """How far a `read_committed` consumer can read now, or else how far anything has been written."""
+        return self._offsets(partitions, OffsetSpec.latest(), committed)
 
     def offsets_at(self, partitions: Collection[Partition], seconds: float) -> dict[Partition, int]:
         """The first message sent at or after a time, or else the end."""
@@ -183,14 +183,15 @@ class Cluster:
             )
             return {at.metadata for at in asked[group].result().topic_partitions}
 
-    def _offsets(self, partitions: Iterable[Partition], spec: Any) -> dict[Partition, int]:
+    def _offsets(
+        self, partitions: Iterable[Partition], spec: Any, committed: bool = True
+    ) -> dict[Partition, int]:
+        isolation = IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED
         wanted = {TopicPartition(*partition): spec for partition in partitions}
         deadline = time.monotonic() + TIMEOUT
         with self._asking() as admin:
             while True:
-                asked = admin.list_offsets(
-                    wanted, isolation_level=IsolationLevel.READ_COMMITTED, request_timeout=TIMEOUT
-                )
+                asked = admin.list_offsets(wanted, isolation_level=isolation, request_timeout=TIMEOUT)
                 if LEADERLESS.isdisjoint(map(_failure, asked.values())) or time.monotonic() > deadline:
                     return {(at.topic, at.partition): future.result().offset for at, future in asked.items()}
                 time.sleep(0.05)

@@ -34,6 +34,7 @@ class Fetch:
     inputs: dict[str, Input]
     runs: list[tuple[str, Sequence[Message]]] = field(default_factory=list)
     caught_up: bool = False  # these messages end a round
+    idle: float = 0  # seconds in which producers were silent
 
 
 class Intake:
@@ -75,6 +76,11 @@ class Intake:
     def inputs(self) -> dict[str, Input]:
         # A topic that the settings no longer name keeps its place, in case they name it again.
         return self._stored | inputs_at(self._topics, {at: lane.offset for at, lane in self._lanes.items()})
+
+    def awaits_a_commit(self) -> bool:
+        """Whether a producer has sent messages that cannot be read yet. That is not silence."""
+        written = self._cluster.ends(self._lanes, committed=False)
+        return any(written[partition] > lane.end for partition, lane in self._lanes.items())
 
     def close(self) -> None:
         self._consumer.close()

@@ -46,6 +46,7 @@ class Owner:
         self._replica = replica
         self._thread = ThreadPoolExecutor(1, f"{pipeline.name}-writer")
         self._writes: deque[Future[None]] = deque()
+        self._last_commit: Future[None] | None = None
         self._broken = False
         self._disk = Lock()  # once closed, this owner leaves the replica to the next
         self._inputs = intake.inputs
@@ -56,9 +57,13 @@ class Owner:
         self.commit()
 
     def fetch(self) -> Fetch:
-        if self._lists_due:
-            return self._intake.fetch(0)
-        return self._intake.fetch(LIVE_COMMIT if self._uncommitted or self._writes else TICK / 2)
+        waiting = self._uncommitted or self._writes
+        fetch = self._intake.fetch(0 if self._lists_due else LIVE_COMMIT if waiting else TICK / 2)
+        if not fetch.runs and fetch.caught_up and (idle := time.monotonic() - self._active) >= TICK:
+            self._active = time.monotonic()
+            # Longer than this, and the worker or the broker was away, rather than the producers.
+            fetch.idle = 0 if self._intake.awaits_a_commit() else min(idle, 5 * TICK)
+        return fetch
 
     def learn(self, fetch: Fetch, between_steps: Callable[[], None]) -> None:
         started = time.monotonic()
@@ -68,22 +73,21 @@ class Owner:
                 between_steps()
         self._uncommitted |= fetch.inputs != self._inputs
         self._inputs = fetch.inputs
-
-        now = time.monotonic()
-        if fetch.runs or not fetch.caught_up:
-            self._active = now
-        elif now - self._active >= TICK:
-            # Longer than this, and the worker or the broker was away, rather than the producers.
-            self.pipeline.tick(min(now - self._active, 5 * TICK))
-            self._active = now
+        if fetch.idle:
+            self.pipeline.tick(fetch.idle)
+        spent = time.monotonic() - started
+        if fetch.runs:
+            self._active = started + spent
 
         self._publish()
         if self._commit_is_due(fetch.caught_up):
             self.commit()
-        self._refresh(LIVE_REFRESH if fetch.caught_up else REFRESH_SHARE * (now - started), between_steps)
+        self._refresh(LIVE_REFRESH if fetch.caught_up else REFRESH_SHARE * spent, between_steps)
         self._publish()
 
     def commit(self) -> None:
+        if self._last_commit:
+            self._last_commit.result(STALL)  # one at a time bounds memory, and notices a write that hangs
         position = Position(self._inputs, Raw(encode(self.pipeline.status())), time.time())
         self._last_commit = self._write(self._commit, self._recorder.changes(), position)
         self._uncommitted, self._committed = False, time.monotonic()
@@ -114,7 +118,8 @@ class Owner:
         waited = time.monotonic() - self._committed
         if not self._uncommitted:
             return waited >= IDLE_COMMIT
-        return waited >= (LIVE_COMMIT if caught_up and self._last_commit.done() else BACKLOG_COMMIT)
+        committing = self._last_commit and not self._last_commit.done()
+        return waited >= (LIVE_COMMIT if caught_up and not committing else BACKLOG_COMMIT)
 
     def _refresh(self, seconds: float, between_steps: Callable[[], None]) -> None:
         self._refresh_credit = min(self._refresh_credit, 0) + seconds

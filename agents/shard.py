@@ -98,6 +98,16 @@ class Shard:
         assert self._owner
         await self._run(self._model_thread, self._owner.learn, fetched, self._answer_queries)
 
+    def check_nothing_was_lost(self) -> None:
+        """Call this before starting from an empty changelog."""
+        self.replica.check_disk()
+        if self.topics.changelog.name in self._cluster.offset_notes(self.topics.group):
+            raise GinghamError(
+                f"the changelog {self.topics.changelog.name} is empty, yet {self.name} has run before: it "
+                f"was deleted or recreated. Refill it with `gingham restore {self.name} BACKUP`, or learn "
+                f"the inputs again with `gingham reset {self.name}`."
+            )
+
     def _advance(self) -> Fetch | None:
         if self.held and self._owner:
             return self._owner.fetch()
@@ -140,7 +150,7 @@ class Shard:
         if not self.replica.reach(barrier, give_up=self._is_leaving):
             return None
         if not self.position:
-            self._check_nothing_was_lost()
+            self.check_nothing_was_lost()
         pipeline = build(self.name, self._settings)
         recorder = Recorder(pipeline)
         recorder.load(self.replica.store.records())
@@ -150,14 +160,6 @@ class Shard:
 
     def _is_leaving(self) -> bool:
         return self.stopping or not self.held
-
-    def _check_nothing_was_lost(self) -> None:
-        if self.topics.changelog.name in self._cluster.offset_notes(self.topics.group):
-            raise GinghamError(
-                f"the changelog {self.topics.changelog.name} is empty, yet {self.name} has run before: it "
-                f"was deleted or recreated. Refill it with `gingham restore {self.name} BACKUP`, or learn "
-                f"the inputs again with `gingham reset {self.name}`."
-            )
 
     def _release(self) -> None:
         if self._owner:

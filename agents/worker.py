@@ -87,9 +87,10 @@ class Worker:
         self.cluster.connect(WATCH_EVERY)
         self.cluster.create_missing([topic for shard in self.shards.values() for topic in shard.topics.all])
         data = Path(self.settings.data_dir)
-        for name in self.shards:
+        for name, shard in self.shards.items():
             upkeep = Upkeep(self.settings, name, self.cluster)
             if saved_folder(data, name).exists() and not upkeep.position():
+                shard.check_nothing_was_lost()
                 log.info("%s: seeded with the model saved in %s, %s", name, data, upkeep.restore(data))
 
     async def _watch(self, app: App) -> None:

@@ -75,8 +75,10 @@ def test_aborted_and_open_transactions_are_not_read_and_stall_nothing(rig):
     with opened(rig) as intake:
         assert one_round(intake) == [1, 4]
         assert intake.inputs[topic].offsets == [4, 1]  # past both markers, so that lag reads 0
+        assert intake.awaits_a_commit()
         producer.commit_transaction()
         assert eventually(lambda: one_round(intake)) == [3]
+        assert not intake.awaits_a_commit()
 
 
 def test_messages_that_follow_the_end_of_another_partition_are_read(rig):

@@ -29,10 +29,12 @@ def test_a_replayed_model_takes_up_the_topic_just_after_its_last_event(rig, brok
     file.write_text("\n".join(map(json.dumps, events[:2000])))  # which ends inside a second
     rig.command("replay", "ratings", file, "--out", rig.folder / "out", "--data-dir", saved)
     rig.produce("ratings", events[1500:])
-    rig.command("restore", "ratings", saved)
-    rig.start()
+    worker = rig.start(saved.name).ready()
     assert rig.drain()["events"] == 3000
     assert rig.read("ratings.predictions") == expected[2000:]
+    worker.stop()
+    rig.delete("ratings.changelog")
+    assert "recreated" in rig.start(saved.name).failure()  # the old seed must not replace the newer model
 
     with Rig(broker, f"{namespace}b", rig.folder / "later") as later:
         later.produce("ratings", events[2500:2600])
