@@ -154,7 +154,7 @@ def figure(arguments):
                     change, line={"color": "#d1495b", "dash": "dash", "width": 1}, row=row, col=column
                 )
     plot.update_layout(template="plotly_white", showlegend=False, margin={"t": 40, "b": 30, "l": 40, "r": 20})
-    plot.write_html(arguments.figure)
+    plot.write_html(arguments.figure, config={"displayModeBar": False})
     report("figure 1", str(arguments.figure))
 
 
