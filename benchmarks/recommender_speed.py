@@ -122,5 +122,5 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=PARTS)
     options = parser.parse_args()
     with threadpool_limits(1):
-        through_pipeline(simulate_ratings(5000))[0].refresh()  # loads the kernels
+        through_pipeline(simulate_ratings(100_000))[0].refresh()  # loads the kernels
         PARTS[options.part]()
