@@ -10,8 +10,9 @@ install: .venv/installed
 demo: install
 	$(BIN)/gingham demo $(ARGS)
 
+# Most of the time goes in waiting for Kafka, so three processes suit even two cores.
 test: install
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 faults: install
 	$(BIN)/python tests/storm.py $(ARGS)

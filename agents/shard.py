@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Literal, TypeVar
@@ -140,8 +141,10 @@ class Shard:
             log.info("%s: active after %s events", self.name, f"{self._owner.pipeline.events:,}")
 
     def _lease_is_confirmed(self) -> bool:
-        if self._cluster.holder(self.topics.group, self.lease) == self._worker:
-            return True
+        # A coordinator that cannot say is waited for. The worker's watch reports it, and turns unready.
+        with suppress(KafkaException):
+            if self._cluster.holder(self.topics.group, self.lease) == self._worker:
+                return True
         time.sleep(0.1)
         return False
 

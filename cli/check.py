@@ -65,13 +65,14 @@ def check(
             tried = len(source.events) + source.filtered
     else:
         rejections, tried = _check_topics(settings, target, scratch, last)
-    accepted = tried - scratch.rejected - scratch.skipped
+    status = scratch.status()
+    accepted = tried - status.rejected - status.skipped
     print(
-        f"{accepted:,} accepted, {scratch.rejected:,} rejected, {scratch.skipped:,} filtered out or repeated."
+        f"{accepted:,} accepted, {status.rejected:,} rejected, {status.skipped:,} filtered out or repeated."
     )
     for line in rejections.lines():
         print(printable(line))
-    if scratch.rejected or not accepted:
+    if status.rejected or not accepted:
         sys.exit(1)
 
 

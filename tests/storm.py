@@ -56,6 +56,8 @@ class Storm:
 
     def __exit__(self, *failure):
         self._calm.set()
+        if failure[0]:
+            print((self.kafka.folder / "kafka.log").read_text()[-6000:])
         self.rig.__exit__(*failure)
         self.kafka.stop()
 
