@@ -78,8 +78,9 @@ def check_compacted(cluster: Cluster, topic: str) -> None:
 class Tail:
     """Reads one changelog partition's committed records, in order."""
 
-    def __init__(self, kafka: KafkaSettings, partition: Partition, start: int = OFFSET_BEGINNING) -> None:
-        self._consumer = new_consumer(kafka)
+    def __init__(self, kafka: KafkaSettings, partition: Partition, start: int, eager: bool = False) -> None:
+        """The end shows only when a fetch comes back empty, which on a busy log takes an `eager` reader."""
+        self._consumer = new_consumer(kafka, {"fetch.wait.max.ms": 0} if eager else {})
         self._consumer.assign([TopicPartition(*partition, start)])
 
     def read(self, timeout: float) -> tuple[list[Message], int | None]:
@@ -108,7 +109,7 @@ def read_to_end(
     cluster: Cluster, partition: Partition, start: int = OFFSET_BEGINNING
 ) -> Iterator[list[Change]]:
     """The changelog, in pieces, up to a point between two commits."""
-    with closing(Tail(cluster.kafka, partition, start)) as tail:
+    with closing(Tail(cluster.kafka, partition, start, eager=True)) as tail:
         while True:
             records, end = tail.read(3 * TIMEOUT)
             if not records and end is None:

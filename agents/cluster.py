@@ -66,7 +66,7 @@ def code_of(error: KafkaException) -> int:
 
 
 def explain(error: KafkaException) -> str:
-    cause = f"Kafka says: {error.args[0].str().rstrip('.')}."
+    cause = f"Kafka answered {error.args[0].name().lstrip('_')} ({error.args[0].str().rstrip('.: ')})."
     return f"{cause} {ASK_FOR_RIGHTS}" if code_of(error) in DENIED else cause
 
 

@@ -73,7 +73,8 @@ class Replica:
             self.pause()
             self.check_disk()
             return self.discard("it is ahead of the changelog")
-        if until is not None:
+        if until is not None and records and (records[-1].offset() or 0) > until:
+            end = None
             records = [record for record in records if (record.offset() or 0) <= until]
         if not records:
             return None
@@ -103,9 +104,10 @@ class Replica:
         """Store changes, of which the last is at `offset` in the changelog."""
         now = time.time()
         self._mark.offset, self._mark.checksum = offset, _checksum(changes[-1])
-        self._mark.whole = caught_up and changes[-1][0] in (POSITION_KEY, CLAIM_KEY)
-        if caught_up:
-            self._mark.caught_up = now
+        self._mark.whole = caught_up or changes[-1][0] == POSITION_KEY
+        # A standby of a busy owner never sees the log's end, but is as fresh as the last commit that it has.
+        committed = self.position.time if self.position else 0
+        self._mark.caught_up = now if caught_up else max(self._mark.caught_up, committed)
         if now - self._mark.compacted > COMPACT_EVERY:
             self.store.compact()
             self._mark.compacted = now

@@ -1,6 +1,8 @@
 """The changelog and its copy on disk, with a real broker and no model."""
 
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import msgspec
@@ -71,6 +73,27 @@ def test_a_fenced_owners_open_transaction_is_neither_committed_nor_waited_for(lo
         zombie.commit(Position({}, msgspec.Raw(b"{}"), 0))
     assert log.restored() == {"a": b"1"}
     assert last_position(log.rig.cluster, log.partition).time > 0
+
+
+def test_a_changelog_that_is_never_idle_can_be_read_to_its_end_and_keeps_a_standby_fresh(log):
+    log.commit(a=b"1")
+    log.restored()
+    log.forge(caught_up=time.time() - 86_400)
+    started, done = time.time(), threading.Event()
+
+    def commit_without_pause():
+        while not done.wait(0.02):
+            log.commit(a=b"1")
+
+    with ThreadPoolExecutor(2) as threads, log.replica() as replica:
+        threads.submit(commit_without_pause)
+        try:
+            assert threads.submit(last_position, log.rig.cluster, log.partition).result(60)
+            for _ in range(10):
+                replica.follow(1)
+        finally:
+            done.set()
+        assert msgspec.json.decode(replica.store.get(MARK_KEY), type=Mark).caught_up > started
 
 
 def test_a_sound_disk_is_only_topped_up(log):
