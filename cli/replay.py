@@ -29,6 +29,8 @@ from .tail import tombstone_line
 
 SUMMARY = "summary.json"
 REPORT = "report.html"
+STAR_SCALES = ("0.5:5:0.5", "0:10:1")
+RATINGS_THAT_SHOW_A_SCALE = 1000
 
 
 def replay(
@@ -71,10 +73,7 @@ def replay(
     with ExitStack() as stack:
         source = stack.enter_context(EventFile(file, chosen, role, reading))
         if not (tuning.scale or saved) and chosen == RatingsSettings() and (scale := source.other_scale()):
-            raise GinghamError(
-                f"{source.name}: many of its ratings are not on the default scale, whole stars from 1 to 5. "
-                f"Pass --scale {scale}, which holds them."
-            )
+            chosen = _on_scale(source, scale)
         files = [source]
         if items:
             catalogue = EventFile(items, chosen, choose(settings, f"{name}.{ITEMS}").role, AS_IT_IS)
@@ -106,6 +105,15 @@ def replay(
         say(line)
     if failed:
         raise GinghamError(f"most events were rejected{', so the model was not saved' if data_dir else ''}.")
+
+
+def _on_scale(source: EventFile, scale: str) -> RatingsSettings:
+    """Take the scale that a file shows, if it leaves little doubt: small amounts can look like scores."""
+    problem = f"{source.name}: many of its ratings are not on the default scale, whole stars from 1 to 5."
+    if scale not in STAR_SCALES or len(source.events) < RATINGS_THAT_SHOW_A_SCALE:
+        raise GinghamError(f"{problem} Pass --scale {scale}, which holds them.")
+    say(f"{problem} They were read as --scale {scale}. Pass that flag to say otherwise.")
+    return RatingsSettings(scale=scale)
 
 
 def _scoring(

@@ -145,7 +145,18 @@ def test_check_tells_a_producer_which_fields_to_set(gingham, on_kafka):
     assert "3 accepted, 0 rejected" in gingham("check ratings")
 
 
-def test_half_stars_stop_a_replay_that_names_no_scale(gingham, tmp_path):
+@pytest.mark.parametrize(("scale", "levels"), [("0.5:5:0.5", [0.5, 2, 4.5]), ("0:10:1", [0, 7, 10])])
+def test_a_large_file_of_other_stars_is_replayed_on_its_own_scale(gingham, tmp_path, scale, levels):
+    rows = [f"{n % 40},{n},{levels[n % 3]}\n" for n in range(1000)]
+    (tmp_path / "r.csv").write_text("".join(["user,item,rating\n", *rows]))
+    assert f"read as --scale {scale}" in gingham("replay ratings r.csv --out found")
+    gingham(f"replay ratings r.csv --out told --scale {scale}")
+    found, told = ((tmp_path / name / "predictions.jsonl").read_text() for name in ("found", "told"))
+    assert found == told
+    assert found.count("\n") == 1000
+
+
+def test_a_few_half_stars_stop_a_replay_that_names_no_scale(gingham, tmp_path):
     (tmp_path / "r.csv").write_text("user,item,rating\n" + "1,a,4\n2,a,3\n3,b,3.5\n" * 20)
     with pytest.raises(GinghamError, match=r"--scale 0\.5:5:0\.5"):
         gingham("replay ratings r.csv")
