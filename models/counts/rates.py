@@ -32,6 +32,8 @@ BRIEF, BRIEF_DOUBT = 1.5, 100
 FALSE_A_WEEK = 0.2
 COMMON = 24  # the strongest runs of the last week, which show how heavy the tail of chance is
 CALM = 0.5  # of the evidence needed: weaker runs say nothing of that tail
+# Real outages look like that tail too, and a dozen of them must not deafen the watch for the next.
+MOST_DOUBT = 4.0, math.inf  # times the evidence needed, for drops and for jumps
 
 _MOMENTS = ("count", "total", "recent", "dispersion", "zeros", "chance_zeros")
 _RUN = ("score", "observed", "expected")
@@ -111,7 +113,8 @@ class Rates(Stateful):
         self.steps += 1
         watches = self.rows, self.columns, self.cells
         watched = sum(len(watch.table) for watch in watches)
-        bars, peaks = np.array([self._bar(strongest, watched) for strongest in self.strongest]), np.zeros(2)
+        bars = np.array([self._bar(watched, *way) for way in zip(self.strongest, MOST_DOUBT, strict=True)])
+        peaks = np.zeros(2)
         total = float(cells.counts.sum())
         ended = [
             watch.learn(*counts, total, bars, peaks)
@@ -142,7 +145,7 @@ class Rates(Stateful):
         keys = self.cells.table.data["key"]
         self.cells.drop(np.isin(keys >> ROW_SHIFT, rows) | np.isin(keys & COLUMN_MASK, columns))
 
-    def _bar(self, strongest: list[tuple[float, int]], watched: int) -> float:
+    def _bar(self, watched: int, strongest: list[tuple[float, int]], most_doubt: float) -> float:
         """The score that should turn up by chance well under once a week.
 
         It is the higher of what the forecasts say, and where the tail of the scores really seen is heading.
@@ -152,7 +155,8 @@ class Rates(Stateful):
         if len(scores) >= COMMON // 2:
             low, high = scores[0] if len(scores) == COMMON else CALM * bar, scores[-COMMON // 2]
             weeks = min(self.steps / SLICES_IN_WEEK, 1)
-            bar = max(bar, low + (high - low) * math.log2(COMMON / (FALSE_A_WEEK * weeks)))
+            heading = low + (high - low) * math.log2(COMMON / (FALSE_A_WEEK * weeks))
+            bar = min(max(bar, heading), most_doubt * bar)
         return bar / math.sqrt(self._sensitivity)
 
 

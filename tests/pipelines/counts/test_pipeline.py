@@ -79,6 +79,14 @@ def test_one_small_cell_that_jumps_or_stops_is_named(mean, length, kind):
     assert "row “r0” × column “c0”" in alarm["summary"]
 
 
+def test_the_twentieth_outage_of_a_day_is_named_like_the_first():
+    run, starts = Run(), range(100, 2100, 100)
+    for number in range(starts[-1] + 20):
+        run.send(busy(number, 0 if number >= 100 and number % 100 < 15 else 20))
+    stops = [one for one in run["change-points"] if one["drivers"] and one["drivers"][0]["observed"] == 0]
+    assert [number_of(one["time"]) for one in stops] == list(starts)
+
+
 def test_a_cell_that_stops_is_named_though_another_jumped_with_it():
     run = Run()
     for number in range(70):
