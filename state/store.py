@@ -3,6 +3,7 @@
 import fcntl
 import shutil
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self, cast
 
@@ -70,15 +71,14 @@ class Store:
                 batch.delete(key)
             else:
                 batch.put(key, value)
-        try:
+        with self._writing():
             self._db.write(batch)
-        except Exception as error:
-            raise GinghamError(f"cannot write to {self.folder}: {error}") from error
 
     def compact(self) -> None:
         """Remove overwritten and deleted records from the disk."""
-        self._db.flush()
-        self._db.compact_range(None, None)
+        with self._writing():
+            self._db.flush()
+            self._db.compact_range(None, None)
 
     def clear(self) -> None:
         self._close_db()
@@ -87,6 +87,15 @@ class Store:
     def close(self) -> None:
         self._close_db()
         self._lock.close()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if not str(error).startswith("IO error"):  # damage that compaction met stops the next write
+                raise DamagedStoreError(self.folder, error) from error
+            raise GinghamError(f"cannot write to {self.folder}: {error}") from error
 
     @property
     def _db(self) -> Rdict:

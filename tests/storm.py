@@ -170,7 +170,8 @@ class Storm:
             self.worker.ready().stop()
         nth = self.random.randint(1, 3 if step in CLAIM_STEPS else 30)
         self.worker = self.rig.start(fault=f"{kind}:{when}:{step}:{nth}")
-        eventually(lambda: "struck" in self.worker.log)
+        eventually(lambda: self.worker.process.poll() is not None or "struck" in self.worker.log)
+        assert "struck" in self.worker.log, self.worker.log
 
     def _harm(self, disk):
         folder, old, self.worker = self.worker.data_dir, self.rig.folder / "old", None

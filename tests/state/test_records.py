@@ -96,5 +96,10 @@ def test_a_damaged_block_is_an_error_and_not_a_shorter_model(tmp_path):
     with next(tmp_path.rglob("*.sst")).open("r+b") as file:
         file.seek(500_000)
         file.write(b"\xff" * 100)
-    with Store(tmp_path) as store, pytest.raises(DamagedStoreError):
-        list(store.records())
+    with Store(tmp_path) as store:
+        with pytest.raises(DamagedStoreError):
+            list(store.records())
+        store.write([(b"k00000", b""), (b"k99999", b"")])
+        with pytest.raises(DamagedStoreError):
+            store.compact()
+            store.write([(b"k00000", b"")])
