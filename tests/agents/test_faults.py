@@ -48,13 +48,20 @@ def test_an_owner_that_sleeps_before_its_first_transaction_writes_nothing_and_st
     successor = rig.start("b").ready()
     rig.drain()
     sleeper.process.send_signal(signal.SIGCONT)
+    eventually(lambda: sleeper.get("/v1/ratings/progress")[1].get("role") == "standby")
     sleeper.ready()
-    rig.produce("ratings", events[1000:])
-    rig.drain()
+
+    def claims_after(more):
+        rig.produce("ratings", more)
+        rig.drain()
+        return [
+            json.loads(m.value())["url"] for m in rig.messages("ratings.changelog") if m.key() == b"\0claim"
+        ]
+
+    claims = claims_after(events[1000:1500])  # the sleeper's one late call may have fenced the successor
+    assert claims_after(events[1500:]) == claims
+    assert set(claims) == {successor.url}
     assert rig.read("ratings.predictions") == streams.predictions(rig.settings, events)
-    claims = [json.loads(m.value()) for m in rig.messages("ratings.changelog") if m.key() == b"\0claim"]
-    assert {claim["url"] for claim in claims} == {successor.url}
-    assert len(claims) <= 2  # the sleeper's one late call may fence the successor, once
 
 
 def _ended_or_at(rig, worker, events):
