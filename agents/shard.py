@@ -205,6 +205,8 @@ class Shard:
 
     def _recover(self, error: Exception) -> None:
         """Forget what is in memory, so that the next turn restores. Raises if that cannot help."""
+        if isinstance(error, SystemError) and isinstance(error.__cause__, KafkaException):
+            error = error.__cause__  # confluent-kafka wraps an error if it has a line to log while raising it
         self._drop()
         if isinstance(error, RegistryAwayError):
             log.warning("%s: waiting: %s", self.name, error)

@@ -6,6 +6,8 @@ import os
 import signal
 import sys
 
+from confluent_kafka import KafkaError, KafkaException
+
 from gingham.cli.main import main
 
 # Every step of a claim, a restore and a commit.
@@ -36,6 +38,8 @@ def plant(fault):
         print(f"struck {when} {step}", file=sys.stderr, flush=True)
         if name == "RAISE":
             raise RuntimeError("a planted fault")
+        if name == "DENY":  # as confluent-kafka raises it when it also has a line to log
+            raise SystemError from KafkaException(KafkaError(KafkaError.TOPIC_AUTHORIZATION_FAILED))
         os.kill(os.getpid(), signal.Signals[f"SIG{name}"])
 
     def faulty(self, *arguments, **options):

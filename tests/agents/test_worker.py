@@ -115,6 +115,10 @@ def test_a_failure_that_repeats_ends_the_worker_and_skips_nothing(rig):
     assert rig.position().offsets[rig.topic("ratings"), 0] == 0
 
 
+def test_a_kafka_error_is_understood_though_the_client_wrapped_it(rig):
+    assert "gingham topics" in rig.start(fault="DENY:before:Writer.commit:all").failure()
+
+
 def test_a_full_disk_ends_the_worker_and_loses_nothing(rig):
     events = streams.ratings(20_000)
     worker = rig.start().ready()
