@@ -6,10 +6,9 @@ from typing import Any
 
 from confluent_kafka import Consumer, Producer
 
+from ..schemas.defaults import LOCAL_PORT
 from ..schemas.events import MAX_MESSAGE_BYTES
 from ..schemas.settings import KafkaSettings
-
-LOCAL_PORT = 9092
 
 log = logging.getLogger("librdkafka")
 

@@ -12,7 +12,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
-from ..agents.clients import LOCAL_PORT
+from ..schemas.defaults import LOCAL_PORT
 from ..schemas.errors import GinghamError
 from . import tether
 from .java import java, kafka_classpath

@@ -3,11 +3,11 @@
 import sys
 from collections.abc import Sequence
 from itertools import chain, islice
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
-from cyclopts import Parameter, validators
 
 from ..agents.topics import Topics
 from ..pipelines.base import Pipeline
@@ -19,35 +19,21 @@ from ..schemas.events import Message
 from ..schemas.reading import Reader, producer_names
 from ..schemas.settings import Settings
 from ..schemas.times import format_time
-from .file_options import AS_IT_IS, AS_SET, File, Reading, Target, Tuning, choose
 from .files import EventFile
 from .json_lines import guess_fields
-from .options import ANYWHERE, Where
+from .options import Reading, Tuning, Where
 from .progress import Rejections, printable
 from .replay import Run
 from .tail import read_topic
+from .target import Target, choose
 
 EXAMPLES = 5
 SHOWN_CHARACTERS = 200
 
 
 def check(
-    pipeline: str,
-    file: File | None = None,
-    /,
-    *,
-    last: Annotated[int, Parameter(alias="-n", validator=validators.Number(gte=1))] = 100,
-    where: Where = ANYWHERE,
-    reading: Reading = AS_IT_IS,
-    tuning: Tuning = AS_SET,
+    pipeline: str, file: Path | None, last: int, where: Where, reading: Reading, tuning: Tuning
 ) -> None:
-    """Show how events are read, or why they are not. Nothing is learned, stored or published.
-
-    Args:
-        pipeline: The pipeline's name, or another of its inputs, such as ratings.items.
-        file: The file to try. Without one, the latest messages on the pipeline's topics are tried.
-        last: How many messages to try from each partition.
-    """
     settings = where.settings()
     target = choose(settings, pipeline, tuning)
     scratch = build(target.name, target.settings)

@@ -12,9 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Any
-
-from cyclopts import Parameter
+from typing import Any
 
 from ..agents.cluster import Cluster
 from ..agents.topics import Topics
@@ -25,10 +23,10 @@ from ..schemas.loading import PREFIX, load_settings
 from ..schemas.settings import HttpSettings, Settings
 from . import tether
 from .broker import LocalKafka, free_port
-from .file_options import choose
 from .progress import progress_bar
 from .send import Sender
 from .tail import read_topic
+from .target import choose
 
 SETTINGS = """\
 data_dir = {folder}
@@ -48,15 +46,7 @@ POLL_SECONDS = 0.5
 LOG_LINES = 10
 
 
-def demo(*, exit: Annotated[bool, Parameter(negative=())] = False, http: str | None = None) -> None:
-    """Stream real ratings and real flights through a local Kafka and a worker, and show what comes out.
-
-    It starts afresh each time, in a temporary folder, and uses none of your settings.
-
-    Args:
-        exit: Stop once the data is through, instead of serving the dashboard.
-        http: Where to serve the dashboard, as HOST:PORT.
-    """
+def demo(exit: bool, http: str | None) -> None:
     films, flights = _load_data()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # In this order, Ctrl-C lets the worker finish before its broker goes.

@@ -15,17 +15,10 @@ from ..schemas.errors import GinghamError
 from ..state.records import Recorder
 from ..state.store import Store, saved_folder
 from .operating import open_upkeep
-from .options import ANYWHERE, Where
+from .options import Where
 
 
-def export(pipeline: str, /, *, out: Path, data_dir: Path | None = None, where: Where = ANYWHERE) -> None:
-    """Write a recommender's users and items, or a co-clustering's memberships, as Parquet.
-
-    Args:
-        pipeline: The pipeline's name.
-        out: The folder for the files.
-        data_dir: A folder that replay, backup or a notebook wrote. Without it, the live model is read.
-    """
+def export(pipeline: str, out: Path, data_dir: Path | None, where: Where) -> None:
     with ExitStack() as stack:
         if data_dir is None:
             data_dir = Path(stack.enter_context(TemporaryDirectory(prefix="gingham-")))

@@ -26,8 +26,8 @@ from ..schemas.ratings_scale import other_scale
 from ..schemas.reading import event_type, producer_names
 from . import json_lines
 from .delimited import Rows, find_separator, read_block, read_rows, split_lines
-from .file_options import Reading
 from .heading import find_heading
+from .options import Reading
 from .progress import progress_bar
 from .sorting import SortedEvents
 

@@ -10,15 +10,12 @@ from ..schemas.changes import ChangePoint
 from ..schemas.errors import GinghamError
 from ..schemas.loading import load_settings
 from ..schemas.times import format_time
+from ..web import documents
+from ..web.api import ROUTES
 from ..web.targets import DeliveryError, deliver
 
 
-def test_alert(*, config: Path | None = None) -> None:
-    """Send a test alert to the webhook and to Alertmanager, as a worker would. It needs no Kafka.
-
-    Args:
-        config: The settings file.
-    """
+def test_alert(config: Path | None) -> None:
     settings = load_settings(config)
     if not settings.alerts.targets:
         raise GinghamError(
@@ -51,15 +48,7 @@ def test_alert(*, config: Path | None = None) -> None:
         raise GinghamError(" Also, ".join(failures))
 
 
-def schemas(folder: Path, /, *, config: Path | None = None) -> None:
-    """Write OpenAPI, AsyncAPI and each topic's JSON Schema into a folder, to generate clients from.
-
-    Args:
-        config: The settings file.
-    """
-    from ..web import documents
-    from ..web.api import ROUTES
-
+def schemas(folder: Path, config: Path | None) -> None:
     settings = load_settings(config)
     files = {"openapi": documents.openapi(settings, ROUTES), "asyncapi": documents.asyncapi(settings)}
     for name, chosen in settings.pipelines.items():

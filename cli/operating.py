@@ -18,17 +18,12 @@ from ..agents.topics import Topics, plan
 from ..agents.upkeep import Upkeep
 from ..schemas.errors import GinghamError
 from ..schemas.settings import Settings
-from .options import ANYWHERE, Where
+from .options import Where
 
 STALLED_AFTER = 3 * IDLE_COMMIT
 
 
-def status(*, where: Where = ANYWHERE, json: bool = False) -> None:
-    """Show each pipeline's owner, lag and figures, as last committed. Exits with 1 unless all are running.
-
-    Args:
-        json: Print one JSON object for each pipeline.
-    """
+def status(where: Where, json: bool) -> None:
     settings = where.settings()
     with open_cluster(settings) as cluster:
         reports = [_report(settings, cluster, name) for name in settings.pipelines]
@@ -43,12 +38,7 @@ def status(*, where: Where = ANYWHERE, json: bool = False) -> None:
     sys.exit(any(report["health"] != "running" for report in reports))
 
 
-def topics(*, where: Where = ANYWHERE, apply: bool = False) -> None:
-    """Print the topics, configs and ACLs that these settings need, as commands for Kafka's own tools.
-
-    Args:
-        apply: Create the missing topics now, and set the configs of changelogs.
-    """
+def topics(where: Where, apply: bool) -> None:
     settings = where.settings()
     plans = plan(settings).values()
     every = {topic.name: topic for each in plans for topic in each.all}
@@ -78,32 +68,17 @@ def topics(*, where: Where = ANYWHERE, apply: bool = False) -> None:
         )
 
 
-def backup(pipeline: str, folder: Path, /, *, where: Where = ANYWHERE) -> None:
-    """Copy a pipeline's latest commit from Kafka into a folder. Its workers may keep running."""
+def backup(pipeline: str, folder: Path, where: Where) -> None:
     with open_upkeep(where, pipeline) as upkeep:
         print(f"Backed up {pipeline} after {upkeep.backup(folder).events:,} events into {folder}.")
 
 
-def restore(pipeline: str, folder: Path, /, *, where: Where = ANYWHERE, start_at: str | None = None) -> None:
-    """Fill a pipeline's empty changelog from a backup, or from a model that `replay` or a notebook saved.
-
-    Args:
-        start_at: Where to take up the inputs: earliest, latest, or the time at which messages were sent.
-            By default, just after the model's own last event.
-    """
+def restore(pipeline: str, folder: Path, where: Where, start_at: str | None) -> None:
     with open_upkeep(where, pipeline) as upkeep:
         print(f"Restored {pipeline}. It will take up its inputs {upkeep.restore(folder, start_at)}.")
 
 
-def reset(
-    pipeline: str, /, *, where: Where = ANYWHERE, start_at: str = "earliest", yes: bool = False
-) -> None:
-    """Erase a pipeline's model. A new one learns the inputs again, and publishes its outputs again.
-
-    Args:
-        start_at: Where the new model starts: earliest, latest, or the time at which messages were sent.
-        yes: Confirm that the model is to be erased.
-    """
+def reset(pipeline: str, where: Where, start_at: str, yes: bool) -> None:
     with open_upkeep(where, pipeline) as upkeep:
         if (position := upkeep.position()) and position.events and not yes:
             raise GinghamError(
@@ -114,8 +89,7 @@ def reset(
     print(f"{pipeline} starts anew, from {start_at}.")
 
 
-def skip(pipeline: str, /, *, where: Where = ANYWHERE) -> None:
-    """Keep the model, and go on from the oldest events that retention, or recreating a topic, has left."""
+def skip(pipeline: str, where: Where) -> None:
     with open_upkeep(where, pipeline) as upkeep:
         print("\n".join(upkeep.skip()) or "Every position is still in Kafka, so nothing was skipped.")
 

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO
+from typing import Any, BinaryIO
 
 import msgspec
 import pyarrow as pa
-from cyclopts import Parameter
 
 from ..pipelines.base import Outgoing, Pipeline
 from ..pipelines.frames import to_messages
@@ -22,10 +21,11 @@ from ..schemas.settings import Settings
 from ..state.records import Recorder
 from ..state.store import Store, saved_folder
 from ..web.dashboard import report
-from .file_options import AS_IT_IS, AS_SET, File, Reading, Tuning, choose
 from .files import EventFile
+from .options import AS_IT_IS, Reading, Tuning
 from .progress import Rejections, progress_bar, say
 from .tail import tombstone_line
+from .target import choose
 
 SUMMARY = "summary.json"
 REPORT = "report.html"
@@ -35,30 +35,16 @@ RATINGS_THAT_SHOW_A_SCALE = 1000
 
 def replay(
     pipeline: str,
-    file: File,
-    /,
-    *,
-    out: Path | None = None,
-    data_dir: Path | None = None,
-    items: Path | None = None,
-    evaluate: Annotated[bool, Parameter(negative=())] = False,
-    test: Path | None = None,
-    config: Path | None = None,
-    reading: Reading = AS_IT_IS,
-    tuning: Tuning = AS_SET,
+    file: Path,
+    out: Path | None,
+    data_dir: Path | None,
+    items: Path | None,
+    evaluate: bool,
+    test: Path | None,
+    config: Path | None,
+    reading: Reading,
+    tuning: Tuning,
 ) -> None:
-    """Run a file through a pipeline in time order, with no broker.
-
-    Args:
-        pipeline: The pipeline's name: ratings or counts, unless the settings name others.
-        file: CSV, TSV, .dat, JSON Lines or Parquet, gzipped or not. - is standard input.
-        out: The folder for each output as JSON lines, summary.json and report.html.
-        data_dir: Keep the model here, and go on from the one that is here.
-        items: A file of items' titles and categories, to read first.
-        evaluate: Score the recommender's lists as it learns, beside two baselines.
-        test: A file of held-out ratings, to score the finished recommender on.
-        config: The settings file.
-    """
     settings = load_settings(config)
     name = pipeline.partition(".")[0]
     saved = saved_settings(data_dir, name) if data_dir else None

@@ -1,10 +1,10 @@
 """`send`: a file onto a topic."""
 
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Any
 
 import msgspec
 from confluent_kafka import KafkaError, KafkaException
-from cyclopts import Parameter
 
 from ..agents.clients import new_producer
 from ..agents.topics import Topics
@@ -14,31 +14,17 @@ from ..schemas.errors import GinghamError
 from ..schemas.pipeline import EVENTS
 from ..schemas.ratings import ITEMS
 from ..schemas.settings import Settings
-from .file_options import AS_IT_IS, AS_SET, File, Reading, Target, Tuning, choose
 from .files import EventFile
 from .operating import open_cluster
-from .options import ANYWHERE, Where
+from .options import AS_SET, Reading, Tuning, Where
 from .progress import Rejections, progress_bar, say
+from .target import Target, choose
 
 DELIVERY_TIMEOUT_MS = 60_000
 POLL_SECONDS = 0.1
 
 
-def send(
-    pipeline: str,
-    file: File,
-    /,
-    *,
-    where: Where = ANYWHERE,
-    reading: Reading = AS_IT_IS,
-    tuning: Annotated[Tuning, Parameter(show=False)] = AS_SET,
-) -> None:
-    """Put a file's events on a pipeline's topic, in time order.
-
-    Args:
-        pipeline: The pipeline's name, or another of its inputs, such as ratings.items.
-        file: CSV, TSV, .dat, JSON Lines or Parquet, gzipped or not. - is standard input.
-    """
+def send(pipeline: str, file: Path, where: Where, reading: Reading, tuning: Tuning) -> None:
     settings = where.settings()
     target = choose(settings, pipeline, tuning)
     if tuning != AS_SET:

@@ -5,14 +5,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
-from cyclopts import Parameter, validators
 
 from ..models.counts.simulation import PAPER_CHANGES, SimulatedSlice, heavy_stream, paper_stream
 from ..models.ratings.simulation import simulate_ratings
@@ -25,34 +24,17 @@ START = 1_704_067_200  # 2024-01-01
 SLICE_SECONDS = 60  # as the default pipeline has
 ROWS_WRITTEN = 100_000
 
-Positive = Annotated[int, Parameter(validator=validators.Number(gte=1))]
-
 
 def simulate(
-    stream: Literal["ratings", "counts", "paper"],
-    /,
-    *,
-    out: Path | None = None,
-    truth: Path | None = None,
-    events: Positive = 100_000,
-    users: Positive = 1000,
-    items: Positive = 500,
-    slices: Positive = 200,
-    seed: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 0,
+    stream: str,
+    out: Path | None,
+    truth: Path | None,
+    events: int,
+    users: int,
+    items: int,
+    slices: int,
+    seed: int,
 ) -> None:
-    """Write a stream of events whose true answers are known, for `send` or `replay`.
-
-    Args:
-        stream: ratings has users with tastes. counts has 6 x 5 clusters, one of which changes its habits
-            two thirds of the way through. paper is the 350 x 300 experiment of the Zip-dLBM paper.
-        out: A .csv, .parquet or .jsonl file. By default, JSON lines go to standard output.
-        truth: A JSON file for the times of the changes, and each id's cluster in the last slice.
-        events: How many ratings.
-        users: How many users give them.
-        items: How many items get them.
-        slices: How many one-minute slices of counts.
-        seed: The same seed gives the same stream.
-    """
     known: dict[str, Any] = {}
     if stream == "ratings":
         if truth:

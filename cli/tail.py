@@ -5,11 +5,10 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from itertools import chain
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 from confluent_kafka import KafkaError, TopicPartition
-from cyclopts import Parameter, validators
 
 from ..agents.clients import new_consumer
 from ..agents.cluster import TIMEOUT, Cluster, partitions_of
@@ -19,27 +18,13 @@ from ..schemas.errors import GinghamError
 from ..schemas.pipeline import EVENTS
 from ..schemas.settings import Settings
 from .operating import open_cluster
-from .options import ANYWHERE, Where
+from .options import Where
 
 MESSAGES_IN_POLL = 10_000
 POLL_SECONDS = 0.1
 
 
-def tail(
-    topic: str,
-    /,
-    *,
-    follow: Annotated[bool, Parameter(alias="-f", negative=())] = False,
-    last: Annotated[int | None, Parameter(alias="-n", validator=validators.Number(gte=0))] = None,
-    where: Where = ANYWHERE,
-) -> None:
-    """Print a topic's committed messages as JSON lines.
-
-    Args:
-        topic: A pipeline's topic, such as ratings.predictions, or any other.
-        follow: Go on printing messages as they come.
-        last: Start from this many messages before the end of each partition.
-    """
+def tail(topic: str, follow: bool, last: int | None, where: Where) -> None:
     settings = where.settings()
     name, _, role = topic.partition(".")
     named = Topics(settings, name).named(role or EVENTS) if name in settings.pipelines else None

@@ -9,23 +9,16 @@ import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from ..agents.clients import LOCAL_PORT
 from ..schemas.errors import GinghamError
-from ..schemas.settings import DATA_DIR, Settings
+from ..schemas.settings import Settings
 from ..web.logs import start_logging
 from .broker import LocalKafka
-from .options import ANYWHERE, Where
+from .options import Where
 
 log = logging.getLogger("gingham")
 
 
-def run(*, where: Where = ANYWHERE, data_dir: Path | None = None, http: str | None = None) -> None:
-    """Run a worker. With no broker set, also run a local Kafka under the data folder.
-
-    Args:
-        data_dir: Where the worker keeps its RocksDB stores.
-        http: Where to serve the API and the dashboard, as HOST:PORT.
-    """
+def run(where: Where, data_dir: Path | None, http: str | None) -> None:
     settings = where.settings({"data_dir": data_dir and str(data_dir), "http.address": http})
     start_logging(settings)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -49,13 +42,7 @@ def run(*, where: Where = ANYWHERE, data_dir: Path | None = None, http: str | No
     os._exit(status)
 
 
-def broker(*, port: int = LOCAL_PORT, data_dir: Path = Path(DATA_DIR)) -> None:
-    """Run only the local Kafka: Apache Kafka with one node, on loopback.
-
-    Args:
-        port: The port to listen on.
-        data_dir: Where Kafka keeps its topics.
-    """
+def broker(port: int, data_dir: Path) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), LocalKafka(data_dir, port) as kafka:
         print(f"Kafka is listening on {kafka.address}. Ctrl-C stops it.", file=sys.stderr)

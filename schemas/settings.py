@@ -9,11 +9,11 @@ from msgspec import Meta, field
 
 from .alerts import AlertSettings, LogSettings
 from .counts import CountsSettings
+from .defaults import DATA_DIR
 from .errors import GinghamError
 from .pipeline import PipelineSettings, Section
 from .ratings import RatingsSettings
 
-DATA_DIR = "gingham-data"
 NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}"  # no dot, which parts a namespace, a pipeline and a suffix
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from gingham.cli.main import COMMANDS
+from gingham.cli.commands import app
 from gingham.schemas.loading import load_settings
 
 ROOT = Path(__file__).parents[1]
@@ -42,7 +42,7 @@ def test_settings_load_and_commands_exist(page, tmp_path):
         re.findall(
             r"(?:^|`|\$ |\| )gingham ([a-z-]+)(?=[`\s]*(?:$|[-`A-Z]|ratings|counts))", page.read_text(), re.M
         )
-    ) <= set(COMMANDS)
+    ) <= set(app)
 
 
 def test_the_readmes_file_example_runs(tmp_path):

@@ -10,7 +10,7 @@ import pytest
 from confluent_kafka import Producer
 from rig import GINGHAM
 
-from gingham.cli.main import app
+from gingham.cli.commands import app
 from gingham.schemas.errors import GinghamError
 
 

@@ -13,9 +13,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gingham.cli import delimited
-from gingham.cli.file_options import Reading, choose
 from gingham.cli.files import EventFile
+from gingham.cli.options import Reading
 from gingham.cli.sorting import SortedEvents
+from gingham.cli.target import choose
 from gingham.pipelines.frames import in_time_order
 from gingham.schemas.counts import CountsSettings
 from gingham.schemas.errors import GinghamError

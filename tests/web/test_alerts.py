@@ -93,11 +93,11 @@ def test_one_command_tries_every_target_and_keeps_their_addresses_secret(webhook
     monkeypatch.setenv("GINGHAM_ALERTS_ALERTMANAGER", alertmanager.url)
     monkeypatch.setenv("GINGHAM_ALERTS_WEBHOOK", f"http://me:s3cret@127.0.0.1:{free_port()}/s3cret")
     with pytest.raises(GinghamError, match="the webhook did not take") as raised:
-        integrating.test_alert()
+        integrating.test_alert(None)
     assert "s3cret" not in str(raised.value) + repr(load_settings())
     assert len(alertmanager.firing()) == 1
     monkeypatch.setenv("GINGHAM_ALERTS_WEBHOOK", webhook.url)
-    integrating.test_alert()
+    integrating.test_alert(None)
     assert "test alert" in webhook.taken[0]["text"]
 
 

@@ -70,7 +70,7 @@ def test_real_outputs_satisfy_their_schemas(site, topic):
 
 
 def test_the_command_writes_the_documents_with_no_worker(tmp_path):
-    integrating.schemas(tmp_path)
+    integrating.schemas(tmp_path, None)
     validate(json.loads((tmp_path / "openapi.json").read_text()))
     validator = Draft202012Validator(json.loads((tmp_path / "ratings.events.schema.json").read_text()))
     validator.validate(stream()[0])
