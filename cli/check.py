@@ -10,20 +10,16 @@ import msgspec
 import numpy as np
 
 from ..agents.topics import Topics
-from ..pipelines.base import Pipeline
-from ..pipelines.frames import to_messages
+from ..pipelines.base import Pipeline, dead_letters
+from ..pipelines.headers import guess_fields
 from ..pipelines.kinds import build
-from ..pipelines.notebook import dead_letters
 from ..schemas.errors import GinghamError
 from ..schemas.events import Message
 from ..schemas.reading import Reader, producer_names
 from ..schemas.settings import Settings
 from ..schemas.times import format_time
-from .files import EventFile
-from .json_lines import guess_fields
 from .options import Reading, Tuning, Where
 from .progress import Rejections, printable
-from .replay import Run
 from .tail import read_topic
 from .target import Target, choose
 
@@ -38,17 +34,7 @@ def check(
     target = choose(settings, pipeline, tuning)
     scratch = build(target.name, target.settings)
     if file:
-        with EventFile(file, target.settings, target.role, reading) as source:
-            run = Run(scratch)
-            run.learn(source)
-            run.close(finish=True)
-            first = list(islice(to_messages(next(iter(source.events))), 1))
-            for at, event in _examples(first, target):
-                print(printable(f"{source.unit} {first[0].lines[at[1]]}: {event}"))
-            if scale := source.other_scale():
-                print(f"The file's ratings fit --scale {scale}.")
-            rejections = run.rejections
-            tried = len(source.events) + source.filtered
+        rejections, tried = _check_file(file, reading, target, scratch)
     else:
         rejections, tried = _check_topics(settings, target, scratch, last)
     status = scratch.status()
@@ -60,6 +46,26 @@ def check(
         print(printable(line))
     if status.rejected or not accepted:
         sys.exit(1)
+
+
+def _check_file(
+    file: Path, reading: Reading, target: Target, scratch: Pipeline[Any]
+) -> tuple[Rejections, int]:
+    # These need Arrow, which the Docker image lacks. It can still check a topic.
+    from ..pipelines.frames import to_messages
+    from .files import EventFile
+    from .replay import Run
+
+    with EventFile(file, target.settings, target.role, reading) as source:
+        run = Run(scratch)
+        run.learn(source)
+        run.close(finish=True)
+        first = list(islice(to_messages(next(iter(source.events))), 1))
+        for at, event in _examples(first, target):
+            print(printable(f"{source.unit} {first[0].lines[at[1]]}: {event}"))
+        if scale := source.other_scale():
+            print(f"The file's ratings fit --scale {scale}.")
+        return run.rejections, len(source.events) + source.filtered
 
 
 def _check_topics(

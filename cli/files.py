@@ -19,6 +19,7 @@ import pyarrow as pa
 
 from ..pipelines.cells import Cells
 from ..pipelines.frames import Layout, Table, UnsettledError, as_table, time_columns
+from ..pipelines.headers import guess_fields
 from ..schemas.errors import GinghamError
 from ..schemas.pipeline import EVENTS, PipelineSettings
 from ..schemas.ratings import RatingsSettings
@@ -166,9 +167,7 @@ class EventFile:
         with self._text() as text:
             blocks = json_lines.read_lines(text) if by_line else json_lines.read_document(text)
             first = next(blocks)
-            fields = json_lines.guess_fields(
-                first[:SAMPLE_LINES], self._settings, self.role, self._reading.fields
-            )
+            fields = guess_fields(first[:SAMPLE_LINES], self._settings, self.role, self._reading.fields)
             self._note_columns(fields)
             events = json_lines.JsonEvents(self._settings, self.role, fields)
             yield from events.tables(chain([first], blocks))

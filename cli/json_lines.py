@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from typing import Any, TextIO
 
 import msgspec
@@ -10,35 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from ..pipelines.frames import LINE, LISTS, NUMBERS, PROBLEM, Table
-from ..pipelines.headers import guess_columns
 from ..schemas.decoding import UNREADABLE
 from ..schemas.errors import GinghamError
 from ..schemas.events import LocalMessage
 from ..schemas.pipeline import PipelineSettings
-from ..schemas.reading import Batch, Reader, event_type, producer_names
+from ..schemas.reading import Batch, Reader, event_type
 from .delimited import BLOCK_CHARACTERS, read_block
 
 MAX_DOCUMENT_CHARACTERS = 2**28  # of a file that is one JSON value, and so must be held whole
-
-
-def guess_fields(
-    values: list[bytes], settings: PipelineSettings, role: str, given: Mapping[str, str]
-) -> dict[str, str]:
-    """The name of each field in these messages, where it is given or is a usual one."""
-    keys: dict[str, None] = {}
-    for value in values:
-        with suppress(*UNREADABLE):
-            content = msgspec.json.decode(value)
-            for event in content if isinstance(content, list) else [content]:
-                keys |= dict.fromkeys(_paths(event))
-    names = producer_names(settings, role) | dict(given)
-    return names if settings.envelope else guess_columns(list(keys), event_type(settings, role), names)
-
-
-def _paths(event: Any) -> Iterator[str]:
-    for key, value in event.items() if isinstance(event, dict) else ():
-        name = key.replace(".", "\\.")
-        yield from (f"{name}.{inner}" for inner in _paths(value)) if isinstance(value, dict) else [name]
 
 
 def is_json(lines: list[str]) -> bool:

@@ -19,3 +19,10 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except GinghamError as error:
         sys.exit(f"gingham: {error}")
+    except ModuleNotFoundError as error:
+        if error.name != "pyarrow":
+            raise
+        sys.exit(
+            "gingham: reading or writing a file of events needs pyarrow, which the Docker image leaves out. "
+            "Install gingham with pip, and run this command there."
+        )

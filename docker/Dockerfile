@@ -1,11 +1,8 @@
 # Build from the repository's root: docker build -f docker/Dockerfile -t gingham .
 FROM python:3.11-slim-bookworm AS build
+RUN apt-get update -qq && apt-get install -qq --no-install-recommends binutils && pip install --quiet uv
 COPY . /source
-RUN python -m venv /opt/tools && /opt/tools/bin/pip install --quiet uv
-RUN python -m venv --without-pip /opt/gingham && /opt/tools/bin/uv pip install --quiet --no-cache --compile-bytecode \
-    --python /opt/gingham/bin/python --constraint /source/requirements.lock "/source[registry]"
-RUN cd /opt/gingham/lib/python3.11/site-packages && find numba pyarrow scipy -name tests -prune -exec rm -r {} + && \
-    rm -r pyarrow/include plotly/labextension plotly/package_data/widgetbundle.js
+RUN sh /source/docker/install.sh /source /opt/gingham
 
 FROM python:3.11-slim-bookworm
 COPY --from=build /opt/gingham /opt/gingham

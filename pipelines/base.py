@@ -10,7 +10,7 @@ import msgspec
 
 from ..models.stateful import Stateful
 from ..schemas.errors import GinghamError
-from ..schemas.events import Message
+from ..schemas.events import DeadLetter, Message
 from ..schemas.pipeline import DEAD_LETTERS, EVENTS, PipelineSettings, Status
 from ..schemas.reading import Batch, Reader
 from .frontier import Frontier
@@ -27,6 +27,11 @@ class Outgoing:
 
     keys: list[str | None] = field(default_factory=list)
     values: list[bytes | None] = field(default_factory=list)
+
+
+def dead_letters(outputs: dict[str, Outgoing]) -> list[DeadLetter]:
+    values = outputs.get(DEAD_LETTERS, Outgoing()).values
+    return [msgspec.json.decode(value, type=DeadLetter) for value in values if value]
 
 
 class Pipeline(Stateful, ABC, Generic[S]):

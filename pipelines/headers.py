@@ -1,12 +1,17 @@
-"""Which of a file's or frame's columns holds each field of an event."""
+"""Which of a file's or frame's columns, or of a message's keys, holds each field of an event."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
 
 import msgspec
 
+from ..schemas.decoding import UNREADABLE
 from ..schemas.errors import GinghamError
 from ..schemas.events import Event
+from ..schemas.pipeline import PipelineSettings
+from ..schemas.reading import event_type, producer_names
 
 USERS = "user customer member visitor reviewer account client shopper buyer viewer reader listener uid"
 ITEMS = (
@@ -117,3 +122,23 @@ def find_columns(
                 f"{source} has two columns named {header}. Rename the one that is not the {name}."
             )
     return found
+
+
+def guess_fields(
+    values: list[bytes], settings: PipelineSettings, role: str, given: Mapping[str, str]
+) -> dict[str, str]:
+    """The name of each field in these messages, where it is given or is a usual one."""
+    keys: dict[str, None] = {}
+    for value in values:
+        with suppress(*UNREADABLE):
+            content = msgspec.json.decode(value)
+            for event in content if isinstance(content, list) else [content]:
+                keys |= dict.fromkeys(_paths(event))
+    names = producer_names(settings, role) | dict(given)
+    return names if settings.envelope else guess_columns(list(keys), event_type(settings, role), names)
+
+
+def _paths(event: Any) -> Iterator[str]:
+    for key, value in event.items() if isinstance(event, dict) else ():
+        name = key.replace(".", "\\.")
+        yield from (f"{name}.{inner}" for inner in _paths(value)) if isinstance(value, dict) else [name]

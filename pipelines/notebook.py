@@ -13,11 +13,11 @@ from threadpoolctl import ThreadpoolController
 from ..schemas.counts import CountsSettings
 from ..schemas.errors import GinghamError
 from ..schemas.events import DeadLetter, Message
-from ..schemas.pipeline import DEAD_LETTERS, EVENTS, Status
+from ..schemas.pipeline import EVENTS, Status
 from ..schemas.ratings import RatingsSettings
 from ..state.records import Recorder, snapshot
 from ..state.store import Store, saved_folder
-from .base import Outgoing, Pipeline
+from .base import Outgoing, Pipeline, dead_letters
 from .frames import in_time_order, read_frame, to_messages
 from .kinds import build
 
@@ -48,11 +48,6 @@ def feed(
         with one_blas_thread():
             pipeline.process(batch, role)
         yield pipeline.take_outputs()
-
-
-def dead_letters(outputs: dict[str, Outgoing]) -> list[DeadLetter]:
-    values = outputs.get(DEAD_LETTERS, Outgoing()).values
-    return [msgspec.json.decode(value, type=DeadLetter) for value in values if value]
 
 
 class Notebook(Generic[P]):

@@ -54,7 +54,7 @@ class Registry:
             from confluent_kafka.schema_registry.json_schema import JSONDeserializer
         except ImportError:
             raise GinghamError(
-                "the `schema_registry` setting needs an extra: pip install 'gingham[registry]'"
+                "the `schema_registry` setting needs an extra. In gingham's folder: pip install '.[registry]'"
             ) from None
         config: dict[str, Any] = {"url": settings.url, "timeout": REGISTRY_TIMEOUT, "max.retries": 0}
         if settings.username:

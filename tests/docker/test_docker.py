@@ -3,6 +3,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -66,3 +67,22 @@ def test_the_build_gets_every_package():
     packages = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     kept = (DOCKER / "Dockerfile.dockerignore").read_text().splitlines()
     assert {f"!{package.split('.')[1]}" for package in packages if "." in package} <= set(kept)
+
+
+def as_in_the_image(script, *arguments):
+    """Run a script where the packages that the image lacks cannot be imported."""
+    deleted = re.findall(r"^[\w/]+$", (DOCKER / "unused.txt").read_text(), re.M)
+    absent = dict.fromkeys(["pyarrow", "jgo", "plotly", *(path.replace("/", ".") for path in deleted)])
+    return run(sys.executable, "-c", f"import sys; sys.modules.update({absent})\n{script}", *arguments)
+
+
+def test_a_worker_needs_nothing_that_the_image_leaves_out():
+    done = as_in_the_image((DOCKER / "load.py").read_text())
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("command", ["send ratings r.csv", "check ratings r.csv", "export ratings --out ."])
+def test_a_command_that_the_image_leaves_out_says_so(command):
+    done = as_in_the_image("from gingham.cli.main import main; main()", *command.split())
+    assert done.stderr.startswith("gingham: ")
+    assert "the Docker image leaves out" in done.stderr
