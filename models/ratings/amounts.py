@@ -42,8 +42,14 @@ class Amounts(Stateful):
         self.recent.grow(min(self.count, SAMPLE))
         self.recent.data[places], self.recent.touched[places] = amounts[-SAMPLE:], True
 
+    def copy_from(self, other: "Amounts") -> None:
+        self.count, self.knots, self.marks = other.count, other.knots.copy(), other.marks.copy()
+        self.recent.resize(0)
+        self.recent.append(other.recent.data)
+
     def refit(self) -> None:
-        sample = np.sort(self.recent.data)
+        if not len(sample := np.sort(self.recent.data)):
+            return
         trimmed = min(TRIMMED, len(sample) // 5)
         places = (ndtr(KNOTS) * len(sample)).astype(int).clip(trimmed, len(sample) - 1 - trimmed)
         self.knots = np.unique(sample[places])

@@ -7,7 +7,7 @@ session, when fashion counts most, and one for within it, when the last few item
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, Integers
 from ..stateful import Stateful
 from .arrays import Singles
 from .features import ALWAYS, APPEAL, APPROVED, DENSE, FIRST_POPULARITY, LATELY, USERS
@@ -42,23 +42,31 @@ class Blend(Stateful):
     def usual_moment(self) -> int:
         return int(self.schedule["likes"][0].argmax())
 
-    def learn(self, moment: int, features: Singles, stands_for: Floats, chosen: int) -> None:
-        """One of these items was chosen. Each stands for some number of the catalogue's."""
+    def learn(self, moment: int, features: Singles, stands_for: Floats, chosen: int, shards: int) -> None:
+        """One of these items was chosen. Each stands for some number of the catalogue's.
+
+        A lesson counts once for each shard, so that together they take as many as one model would.
+        """
         scores = features @ self.weights[moment]
         order = np.argsort(-scores)
         head = order[: 1 + np.searchsorted(stands_for[order].cumsum(), HEAD)]
         if scores[chosen] >= scores[head[-1]]:
             odds = stands_for[head] * np.exp(scores[head] - scores[head[0]])
             self._step(moment, features[head], odds, features[chosen])
-            self.lessons[moment] += 1
+            self.lessons[moment] += shards
             spacing = (self.lessons[moment] // LESSON_PACE) ** 2
         else:
-            self.misses[moment] += 1
+            self.misses[moment] += shards
             spacing = max(
                 (self.lessons[moment] // LESSON_PACE) ** 2 // SOONER, (self.misses[moment] // MISS_PACE) ** 2
             )
         schedule = self.schedule[0]
         schedule["next_lesson"][moment] = schedule["likes"][moment] + 1 + min(spacing, LONGEST_SPACING)
+
+    def average(self, weights: Floats, lessons: Integers) -> None:
+        """Move to the mean of these weights and other shards', each counted by its lessons."""
+        shares = lessons / np.maximum(lessons.sum(0) + self.lessons, 1)
+        self.weights += (shares[..., None] * (weights - self.weights)).sum(0)
 
     def _step(self, moment: int, features: Singles, odds: Floats, chosen: Singles) -> None:
         chances = odds / odds.sum()

@@ -110,6 +110,12 @@ class History(Stateful):
             self._index = self._index._replace(buckets=_buckets(size))
             _hash_all(self._index)
 
+    def extend(self, pairs: Records) -> None:
+        """Add the pairs of users who have none here."""
+        self.pairs.append(pairs)
+        self.slots["used"] = len(self.pairs)
+        self.restored()
+
     def settle(self) -> None:
         self.pairs.resize(int(self.slots["used"][0]))
 

@@ -30,12 +30,19 @@ FAINT, ASKED, SURE = range(3)
 
 @kernel
 def gather(
-    history: Index, items: Records, user: int, entries: Records, others: Numbers, sure: int, rows: Numbers
+    history: Index,
+    items: Records,
+    pairs: int,
+    user: int,
+    entries: Records,
+    others: Numbers,
+    sure: int,
+    rows: Numbers,
 ) -> tuple[Numbers, Singles, Flags]:
     """The leads and then `others`, each once and if it may be recommended, with their sparse features.
 
     Also marks those that are leads or among the first `sure` of the others. `rows` is scratch space, a
-    zero for each item, and is left as it was found.
+    zero for each item, and is left as it was found. `pairs` is how many the items' counts are out of.
     """
     most = RECALL + SEEDS * PEERS * 2 * REACH + len(others)
     found, sparse, count = np.empty(most, np.int32), np.zeros((most + 1, SPARSE), np.float32), 0
@@ -81,7 +88,7 @@ def gather(
         item = found[row - 1]
         rows[item] = 0
         if standing[row] != FAINT and items[item].known and not items[item].hidden:
-            by_chance = total * items[item].count / max(history.slots[0].used, 1)
+            by_chance = total * items[item].count / max(pairs, 1)
             found[kept], certain[kept] = item, standing[row] == SURE
             sparse[kept, COMPANY] = np.log(np.float32(1 + sparse[row, COMPANY] / (COMPANY_UNIT + by_chance)))
             sparse[kept, OWN], sparse[kept, OWN_LATELY] = sparse[row, OWN], sparse[row, OWN_LATELY]

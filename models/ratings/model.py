@@ -1,5 +1,6 @@
 """The recommender, on numbered users and items."""
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,11 +8,13 @@ import numpy as np
 from ...schemas.ratings_scale import Scale
 from ..arrays import Flags, Floats, Integers, Records
 from ..stateful import Stateful
+from .adoption import adopt
 from .amounts import Amounts
 from .arrays import NONE, Numbers, Singles
 from .blend import Blend
 from .block import CELL
 from .clock import MEMORY, fade, half_lives, new_clock
+from .exchange import Exchange, Report
 from .features import describe, taste_of
 from .history import History, has_room
 from .leads import gather
@@ -19,7 +22,7 @@ from .learner import GUESS, new_shared
 from .lessons import draw_rivals, stands_for
 from .levels import ODDS, new_levels
 from .profiles import MAX_LEVELS, TOP_MARK, first_factors, item_table, user_table
-from .space import ItemSpace
+from .space import ItemSpace, Trace
 from .steps import EVENT, HIGH_MARK, OUTCOME, Tables, forget_pairs, learn_events, moment_of, predict_events
 
 SMALL_BLOCK = 500  # events. Blocks double up to this, and then grow with the stream.
@@ -52,8 +55,13 @@ class RatingModel(Stateful):
         trending: float | None = None,
         memory: float | None = None,
         largest_block: int | None = None,
+        shards: int = 1,
     ) -> None:
-        """`trending` and `memory` are half-lives in seconds."""
+        """`trending` and `memory` are half-lives in seconds.
+
+        As one of several `shards`, it needs `report` and `merge` after each round, which is its block.
+        """
+        self._shards = shards
         self._scale = scale
         self._size = scale.levels if scale.levels <= MAX_LEVELS else 0
         self._half_lives = half_lives(trending, memory)
@@ -66,6 +74,7 @@ class RatingModel(Stateful):
         self.space = ItemSpace()
         self.blend = Blend()
         self.amounts = Amounts()
+        self.exchange = Exchange()
         self.shared = new_shared()
         self.levels = new_levels(self._size)
         self.clock = new_clock()
@@ -127,15 +136,17 @@ class RatingModel(Stateful):
         predicted = np.empty(len(events))
         self.reserve(int(users.max(initial=NONE)) + 1, int(items.max(initial=NONE)) + 1)
         self.history.reserve(0, 0, len(events))
+        self._note(events["item"])
         start = 0
         while start < len(events):
-            part = slice(start, start := start + self.block_size - len(self.space.block))
+            room = self.block_size - len(self.space.block) if self._shards == 1 else len(events)
+            part = slice(start, start := start + room)
             events["mark"][part] = self._marks(ratings[part])
             self._learn_within_block(events[part], outcomes[part])
             predicted[part] = self._predicted(outcomes[part])
             if not self._size:
                 self.amounts.observe(ratings[part])
-            if len(self.space.block) == self.block_size:
+            if self._shards == 1 and len(self.space.block) == self.block_size:
                 self._close_block()
         self.history.settle()
         return self._forecast(predicted, outcomes)
@@ -158,12 +169,36 @@ class RatingModel(Stateful):
             entries = self.history.of_user(user)
             fading = fade(self.clock[0], MEMORY, self.history.pairs.data["event"][slots[0]])
         self.space.forget(user, item, entries, fading)
+        if user != NONE:
+            self._note(self.history.pairs.data["item"][slots])
         forget_pairs(self._tables(), self.history.index, slots)
         if item == NONE:
             self.users.reset(user)
         elif user == NONE:
+            self.exchange.drop(item, int(self.items.data["count"][item]))
             self.items.reset(item)
             self.seed(np.array([item]), np.array([item]))
+
+    def report(self) -> Report:
+        """End a round, and say what this shard's own users taught it about items in it."""
+        cells = self.space.block.data
+        self._note(cells["item"][cells["change"] != 0])  # adopted ones have not been
+        trace = self._close_block()()
+        return self.exchange.report(self.items.data, self.clock, trace, self.blend)
+
+    def merge(self, reports: Sequence[Report]) -> None:
+        """Straight after `report`, take in the others' reports of the round before, renumbered for here."""
+        if reports:
+            self.items_seen = max(self.items_seen, *(int(r.items.max(initial=NONE)) + 1 for r in reports))
+            self.reserve(0, self.items_seen)
+            self.exchange.merge(reports, self.items, self.clock, self.space, self.blend)
+
+    def adopt(self, old: "RatingModel", users: Integers, new_users: Integers, new_items: Integers) -> None:
+        """Take over some users of an old shard. Call it on a fresh model, once for every old shard.
+
+        `new_users` are their numbers here, and `new_items` has the number here of each old item, or NONE.
+        """
+        adopt(self, old, users, new_users, new_items)
 
     def moment(self, user: int, time: float) -> int:
         """Whether an event at this time would open a session, or fall within one."""
@@ -204,7 +239,17 @@ class RatingModel(Stateful):
         self, user: int, entries: Records, others: Numbers, sure: int = 0
     ) -> tuple[Numbers, Singles, Flags]:
         """See `leads.gather`."""
-        return gather(self.history.index, self.items.data, user, entries, others, sure, self._rows)
+        return gather(
+            self.history.index, self.items.data, self._pairs, user, entries, others, sure, self._rows
+        )
+
+    @property
+    def _pairs(self) -> int:
+        return int(self.history.slots["used"][0]) + self.exchange.pairs_elsewhere
+
+    def _note(self, items: Numbers) -> None:
+        if self._shards > 1:
+            self.exchange.note(self.items.data, items)
 
     def _tables(self) -> Tables:
         return Tables(
@@ -246,19 +291,22 @@ class RatingModel(Stateful):
         entries, index = self.history.of_user(user), self.history.index
         rivals, sure = draw_rivals(index, self.items_seen, self.events, item)
         items, sparse, certain = self.candidates(user, entries, rivals, sure)
-        weights = stands_for(self.items.data, items, certain, index.slots["used"][0], self.items_seen)
+        weights = stands_for(self.items.data, items, certain, self._pairs, self.items_seen)
         features = np.concatenate([self.traits(items) @ self.taste(user, entries).T, sparse], axis=1)
-        self.blend.learn(self.moment(user, time), features, weights, int((items == item).argmax()))
+        self.blend.learn(
+            self.moment(user, time), features, weights, int((items == item).argmax()), self._shards
+        )
 
-    def _close_block(self) -> None:
+    def _close_block(self) -> Callable[[], Trace]:
         age = float(self.clock["age"][0, MEMORY])
-        self.space.revise(self.history.index, self.items_seen, 2 ** max(self.revised_at - age, -20))
+        trace = self.space.revise(self.history.index, self.items_seen, 2 ** max(self.revised_at - age, -20))
         self.revised_at = age
         if not self._size:
             self.amounts.refit()
         # A revision passes over every item, so a large catalogue takes larger blocks.
         largest = self._largest_block or max(LARGE_BLOCK, self.items_seen // 4)
         self.block_size = min(max(min(self.events, SMALL_BLOCK), self.events // BLOCKS_BEHIND), largest)
+        return trace
 
     def _marks(self, ratings: Floats) -> Floats:
         if not self._size:

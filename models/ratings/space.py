@@ -12,13 +12,16 @@ As in eq. 4, the rotation that a revision gives to every row is stored apart fro
 in the basis of the epoch, or revision, in which its item was last used.
 """
 
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
 import numpy as np
 from scipy import linalg
 
 from ..arrays import Floats, Integers, Records
 from ..compiled import kernel
 from ..stateful import Rows, Shelf, Stateful
-from .arrays import NONE, Singles
+from .arrays import NONE, Numbers, Singles
 from .block import CELL, RECALL, as_matrix, co_occur, cross
 from .history import Index
 from .vectors import RANK, add_to, dot
@@ -28,6 +31,15 @@ EPOCHS = 32  # a row this old is brought up to date, so that few rotations are k
 NEGLIGIBLE = 1e-5  # of an eigenvalue to the largest: rounding in 32 bits
 
 ROW = np.dtype([("epoch", "i4"), ("vector", "f4", RANK)])
+
+
+class Trace(NamedTuple):
+    """What one block did to YᵀY, as far as its revision's V can see: ΔYᵀY·V ≈ V·within + uses."""
+
+    items: Numbers
+    uses: Singles  # on those items' rows: for each, the sum of its new users' places
+    lens: Floats  # lens·usesᵀ·V′ is about Vᵀ·V′, for any other V′
+    within: Singles
 
 
 class ItemSpace(Stateful):
@@ -54,12 +66,11 @@ class ItemSpace(Stateful):
         """The rows of V·√S at unit length. Items that are newer than the last revision have none."""
         return self._directions
 
-    def revise(self, history: Index, items: int, fading: float) -> None:
-        """Take in the block. Item numbers are below `items`."""
+    def revise(self, history: Index, items: int, fading: float) -> Callable[[], Trace]:
+        """Take in the block. Item numbers are below `items`. Call the result for the block's trace."""
         block, basis = as_matrix(self.block.data, items), self._basis
-        kept = np.diag(fading * self.energies)
-        if len(self.forgotten):
-            kept -= fading * self.forgotten.data
+        lost = fading * self.forgotten.data if len(self.forgotten) else np.zeros((RANK, RANK))
+        kept = np.diag(fading * self.energies) - lost
 
         # Z is the basis beside the new directions, on the rows of the block's items. DᵀP + DᵀD·V is what
         # the block does to V, so that holds the new directions that matter most.
@@ -68,10 +79,54 @@ class ItemSpace(Stateful):
         span, crossed = cross(block, history, basis, noise)
         gram = (span.T @ span).astype(float)
         gram[:RANK, :RANK] = basis.T @ basis
-        mixed = gram[:, :RANK] @ (crossed.T @ span)
-        target = gram[:, :RANK] @ kept @ gram[:RANK] + mixed + mixed.T + span.T @ co_occur(block, span)
+        earlier, together = crossed.T @ span, co_occur(block, span)
+        mixed = gram[:, :RANK] @ earlier
+        target = gram[:, :RANK] @ kept @ gram[:RANK] + mixed + mixed.T + span.T @ together
         self.energies, leading = _leading(target, gram)
-        self._store(items, block.items, span @ leading, leading[:RANK].copy())
+        self._store(items, block.items, revised := span @ leading, leading[:RANK].copy())
+        self.block.resize(0)
+        self.forgotten.resize(0)
+
+        def trace() -> Trace:
+            turn = (gram[:RANK] @ leading).astype(np.float32)
+            uses = crossed @ turn + together @ leading
+            overlap = (uses.T @ uses).astype(float)
+            overlap += (NEGLIGIBLE**1.2 * overlap.trace() + 1e-12) * np.eye(RANK)
+            lens = np.linalg.solve(overlap, uses.T @ revised).T
+            return Trace(block.items, uses, lens, turn.T @ (earlier @ leading - lost @ turn))
+
+        return trace
+
+    def absorb(self, traces: Sequence[Trace], items: Numbers, places: Numbers, fading: float) -> None:
+        """Take in other shards' blocks. `items` are those of them all, in order, and `places` says where."""
+        basis, within = self._basis, np.diag(self.energies)
+        product = np.zeros((len(items), RANK), np.float32)
+        for trace in traces:
+            overlap = trace.lens @ (trace.uses.T @ _rows_of(basis, trace.items))
+            left, _, right = np.linalg.svd(overlap)
+            _add_rows(product, places[trace.items], trace.uses @ (fading * left @ right).astype(np.float32))
+            within += fading * overlap.T @ trace.within @ overlap
+        here = _rows_of(basis, items)
+        mixed = within.T @ (here.T @ product)
+        gram = within.T @ (basis.T @ basis) @ within + mixed + mixed.T + product.T @ product
+        squares, vectors = (part[..., ::-1] for part in np.linalg.eigh(gram))
+        values = np.sqrt(np.maximum(squares, 0))
+        self.energies = np.where(values > 100 * NEGLIGIBLE * max(values[0], 1e-3), values, 0)
+        whiten = vectors / np.where(self.energies, self.energies, np.inf)
+        rotation = (within @ whiten).astype(np.float32)
+        revised = here @ rotation + product @ whiten.astype(np.float32)
+        self._store(max(len(self.rows), int(items[-1]) + 1), items, revised, rotation)
+
+    def copy_from(self, other: "ItemSpace", numbers: Integers) -> None:
+        """Become the other space, but for its block. `numbers` are its items' here, or NONE."""
+        self.epoch, self.energies = other.epoch, other.energies.copy()
+        self.forgotten.resize(0)
+        self.forgotten.append(other.forgotten.data)
+        self.rows.resize(0)
+        self.rows.resize(int(numbers.max(initial=NONE)) + 1)
+        self.rows.data["epoch"] = self.epoch
+        self.rows.data["vector"][numbers[numbers != NONE]] = other._basis[numbers != NONE]
+        self.restored()
 
     def _store(self, items: int, used: Integers, revised: Singles, rotation: Singles) -> None:
         self.rotations[self.epoch] = rotation
@@ -85,8 +140,6 @@ class ItemSpace(Stateful):
         vectors[used] = revised
         for rows in (stale, used, slice(known, None)):
             epochs[rows], self.rows.touched[rows] = self.epoch, True
-        self.block.resize(0)
-        self.forgotten.resize(0)
         self.restored()
 
     def forget(self, user: int, item: int, entries: Records, fading: float) -> None:
@@ -132,6 +185,22 @@ def _aligned(rows: int) -> Singles:
     """An empty matrix whose rows straddle as few cache lines as they can."""
     spare = np.empty(rows * RANK + 16, np.float32)
     return spare[-spare.ctypes.data % 64 // 4 :][: rows * RANK].reshape(rows, RANK)
+
+
+@kernel
+def _rows_of(basis: Singles, items: Numbers) -> Singles:
+    """An item that is past the end has a row of zeros."""
+    rows = np.zeros((len(items), RANK), np.float32)
+    for at, item in enumerate(items):
+        if item < len(basis):
+            add_to(rows[at], 1, basis[item])
+    return rows
+
+
+@kernel
+def _add_rows(totals: Singles, places: Numbers, rows: Singles) -> None:
+    for at, place in enumerate(places):
+        add_to(totals[place], 1, rows[at])
 
 
 @kernel

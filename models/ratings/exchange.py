@@ -1,0 +1,129 @@
+"""How shards, each with its own users, come to know the same things about items.
+
+The stream is cut into rounds. At the end of each, a shard reports what its own users taught it, and merges
+what the others reported a round earlier. Nothing that it merged is reported again, so nothing counts twice.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..arrays import Records
+from ..compiled import kernel
+from ..stateful import Rows, Stateful
+from .arrays import NONE, Numbers
+from .blend import Blend
+from .clock import HORIZONS, MEMORY
+from .profiles import ITEM
+from .reports import (
+    COMMON,
+    ROW,
+    TOTAL,
+    Report,
+    add_changes,
+    apply_changes,
+    read_uses,
+    write_changes,
+    write_uses,
+)
+from .space import ItemSpace, Trace
+
+__all__ = ["COMMON", "ROW", "Exchange", "Report", "round_size"]
+
+FIRST_ROUND = 250  # ratings
+ROUNDS_BEHIND = 8  # a round is at most one part in this many of the stream before it
+LARGE_ROUND = 32_768  # ratings for each shard
+ROWS_IN_PAGE = 32
+
+
+def round_size(events_so_far: int, shards: int, largest_block: int | None = None) -> int:
+    """How many ratings, of all shards together, the next round has. A shard's part of it is one block."""
+    return min(max(FIRST_ROUND, events_so_far // ROUNDS_BEHIND), shards * (largest_block or LARGE_ROUND))
+
+
+class Exchange(Stateful):
+    """One shard's side. With one shard it holds no rows."""
+
+    def __init__(self) -> None:
+        self.changed = Rows(np.int32, page=32 * ROWS_IN_PAGE)  # items, or NONE for one deleted since
+        self.before = Rows(ITEM, page=ROWS_IN_PAGE)  # each of those as the round found it
+        self.began_at = np.zeros(HORIZONS)  # the clock's ages
+        self.aged = np.zeros(HORIZONS)  # and how far they moved in the round before
+        self.pairs_elsewhere = 0  # that other shards hold
+        self.restored()
+
+    def restored(self) -> None:
+        changed = self.changed.data
+        self._places = np.full(changed.max(initial=NONE) + 1, NONE, np.int32)  # by item, in `changed`
+        self._places[changed[changed != NONE]] = np.flatnonzero(changed != NONE)
+
+    def note(self, table: Records, items: Numbers) -> None:
+        """These items are about to change."""
+        if len(table) > len(self._places):
+            self._places = np.append(self._places, np.full(len(table), NONE, np.int32))
+        start = len(self.changed)
+        self.changed.append(_place(np.ascontiguousarray(items), self._places, start))
+        self.before.resize(len(self.changed))
+        table.take(self.changed.data[start:], out=self.before.data[start:], mode="clip")
+
+    def drop(self, item: int, users_elsewhere: int) -> None:
+        """Every shard deletes an item for itself, so nothing about it is reported."""
+        self.pairs_elsewhere -= users_elsewhere
+        if item < len(self._places) and (place := self._places[item]) != NONE:
+            self.changed.data[place], self.changed.touched[place] = NONE, True
+            self.before.reset(place)
+            self._places[item] = NONE
+
+    def report(self, table: Records, clock: Records, trace: Trace, blend: Blend) -> Report:
+        items = np.flatnonzero(self._places != NONE).astype(np.int32)
+        rows, common = np.zeros(len(items), ROW), np.zeros(1, COMMON)
+        write_changes(rows, items, table, self.before.data, self._places, clock[0])
+        write_uses(rows, np.searchsorted(items, trace.items).astype(np.int32), trace.uses)
+        self.aged, self.began_at = clock["age"][0] - self.began_at, clock["age"][0].copy()
+        common[0] = clock["now"][0], self.aged, trace.lens, trace.within, blend.weights, blend.lessons
+        self._places[items] = NONE
+        self.changed.resize(0)
+        self.before.resize(0)
+        return Report(items, rows, common[0])
+
+    def merge(
+        self, reports: Sequence[Report], table: Rows, clock: Records, space: ItemSpace, blend: Blend
+    ) -> None:
+        commons = np.array([report.common for report in reports], COMMON).ravel()
+        if not self.aged.any():  # no event of its own moved this shard's clock
+            self.aged = commons["aged"].max(0)
+            self.began_at = self.began_at + self.aged
+            clock["age"], clock["now"] = (
+                self.began_at,
+                np.fmax.reduce(commons["now"], initial=clock["now"][0]),
+            )
+        fading = np.exp2(-self.aged)
+        blend.average(commons["weights"], commons["lessons"])
+
+        heard = np.zeros(len(table), bool)
+        for report in reports:
+            heard[report.items] = True
+        items, places = np.flatnonzero(heard).astype(np.int32), heard.cumsum(dtype=np.int32) - 1
+        totals, traces = np.zeros(len(items), TOTAL), []
+        for (numbers, rows, _), common in zip(reports, commons, strict=True):
+            rows = np.require(rows, requirements=("C", "W"))
+            add_changes(totals, places[numbers], rows)
+            traces.append(
+                Trace(np.array(numbers, np.int32), read_uses(rows), common["lens"], common["within"])
+            )
+        apply_changes(table.data, items, totals, clock[0], fading)
+        table.touched[items] = True
+        self.pairs_elsewhere += int(totals["users"].sum())
+        if len(items):
+            space.absorb(traces, items, places, fading[MEMORY])
+
+
+@kernel
+def _place(items: Numbers, places: Numbers, start: int) -> Numbers:
+    """Give the next places to those of the items that have none, and return those items."""
+    new, count = np.empty(len(items), np.int32), 0
+    for item in items:
+        if places[item] == NONE:
+            places[item], new[count] = start + count, item
+            count += 1
+    return new[:count]
