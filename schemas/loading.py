@@ -89,9 +89,10 @@ def _check_keys(path: tuple[str, ...], section: type[Section], table: Table) -> 
 
 
 def _apply_environment(tree: Table, environment: Mapping[str, str]) -> None:
-    paths: dict[str, tuple[str, ...]] = dict(SHORT_NAMES)
+    paths: dict[str, tuple[str, ...]] = {}
     for path, section, _ in _sections(Settings, tree):
         paths |= {_variable("_".join((*path, key))): (*path, key) for key in section.__struct_encode_fields__}
+    paths |= SHORT_NAMES
     for variable, text in environment.items():
         if not variable.startswith(PREFIX) or variable == CONFIG_VARIABLE or not text:
             continue

@@ -1,18 +1,19 @@
 """The manual's examples work, and its links lead somewhere."""
 
-import os
 import re
-import subprocess
-import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from terminal import Terminal
 
 from gingham.cli.commands import app
 from gingham.schemas.loading import load_settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+NOT_RUN = "# Not run in CI: "  # the first line of a block that cannot be, with the reason
+RUN_ELSEWHERE = ("make test", "make demo", "gingham demo --exit")  # by .ci/run, and by the demo's own test
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -45,10 +46,19 @@ def test_settings_load_and_commands_exist(page, tmp_path):
     ) <= set(app)
 
 
-def test_the_readmes_file_example_runs(tmp_path):
-    (script,) = [block for block in blocks(PAGES[0], "sh") if "replay" in block]
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
+def shell_lines(page):
+    runnable = [block for block in blocks(page, "(?:sh|bash|shell|console)") if not block.startswith(NOT_RUN)]
+    return [line for block in runnable for line in block.replace("\\\n", "").splitlines()]
+
+
+def test_every_shell_example_runs(broker, webhook, tmp_path):
+    with closing(Terminal(tmp_path, broker, webhook.url)) as terminal:
+        # The README starts the worker that the others use, and the operator's page stops it.
+        for page in sorted(PAGES, key=lambda page: page.name == "operating.md"):
+            for line in shell_lines(page):
+                if line.partition("#")[0].strip() not in RUN_ELSEWHERE:
+                    terminal.type(line)
+    assert webhook.taken
     assert (tmp_path / "results/report.html").stat().st_size
 
 

@@ -58,3 +58,11 @@ def test_a_password_is_text_whatever_it_looks_like(load, password):
 def test_a_mistake_is_named(load, text, environment, message):
     with pytest.raises(GinghamError, match=message):
         plan(load(text, **environment))
+
+
+def test_each_flag_has_a_variable_of_its_name():
+    given = {"BROKER": "b:1", "NAMESPACE": "n", "HTTP": "localhost:2", "DATA_DIR": "d"}
+    found = load_settings(environment={f"GINGHAM_{name}": value for name, value in given.items()})
+    assert [found.kafka.broker, found.kafka.namespace, found.http.address, found.data_dir] == [
+        *given.values()
+    ]

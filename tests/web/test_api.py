@@ -229,14 +229,8 @@ def test_the_examples_run(site, broker, monkeypatch):
             subscriber.kill()
 
 
-def test_the_guides_requests_work_and_it_names_every_route(site):
+def test_the_guide_names_every_route():
     guide = (ROOT / "docs/consumers.md").read_text()
-    script = "".join(re.findall(r"(?ms)^```sh\n(curl.*?)^```", guide)).replace(
-        "127.0.0.1:6066", site.owner.url
-    )
-    curl = f'set -e; curl() {{ {program("curl")} -sSf -H "Authorization: Bearer {TOKEN}" "$@"; echo; }}\n'
-    answers = subprocess.check_output(["sh", "-c", curl + script], text=True).splitlines()
-    assert len([json.loads(answer) for answer in answers]) == guide.count("\ncurl ")
     for route in ROUTES:
         path = route.path.removeprefix("/v1/{pipeline}/")
         assert path == "/plotly.js" or f"`{route.method} {path}`" in guide
