@@ -8,12 +8,13 @@ import time
 import uuid
 from base64 import urlsafe_b64encode
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 from typing import Self
 
 from ..schemas.defaults import LOCAL_PORT
 from ..schemas.errors import GinghamError
+from ..schemas.settings import Settings
 from . import tether
 from .java import java, kafka_classpath
 
@@ -49,6 +50,18 @@ def free_port() -> int:
     with socket.create_server((HOST, 0)) as probe:
         port: int = probe.getsockname()[1]
         return port
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
+
+
+def woken_kafka(settings: Settings) -> AbstractContextManager[object]:
+    """Runs the local Kafka for a while, if these settings mean it and it stopped with its worker."""
+    kafka = LocalKafka(Path(settings.data_dir), LOCAL_PORT)
+    asleep = not settings.kafka.broker and kafka.folder.is_dir() and not is_listening(kafka.port)
+    return kafka if asleep else nullcontext()
 
 
 class LocalKafka:
@@ -146,8 +159,7 @@ class LocalKafka:
         deadline = time.monotonic() + START_TIMEOUT
         while time.monotonic() < deadline:
             self.check()
-            with socket.socket() as probe:
-                if probe.connect_ex((HOST, self.port)) == 0:
-                    return
+            if is_listening(self.port):
+                return
             time.sleep(0.05)
         raise GinghamError(f"the local Kafka did not start. Its log is {self.folder / 'kafka.log'}.")

@@ -64,7 +64,7 @@ def _check_file(
         for at, event in _examples(first, target):
             print(printable(f"{source.unit} {first[0].lines[at[1]]}: {event}"))
         if scale := source.other_scale():
-            print(f"The file's ratings fit --scale {scale}.")
+            print(f"The file's events fit --scale {scale}.")
         return run.rejections, len(source.events) + source.filtered
 
 

@@ -37,7 +37,9 @@ def demo(*, exit: Switch = False, http: str | None = None) -> None:
 
 
 @command
-def run(*, where: Where = ANYWHERE, data_dir: Path | None = None, http: str | None = None) -> None:
+def run(
+    *, where: Where = ANYWHERE, data_dir: Path | None = None, http: str | None = None, tuning: Tuning = AS_SET
+) -> None:
     """Run a worker, and a local Kafka if no broker is set.
 
     Args:
@@ -46,7 +48,7 @@ def run(*, where: Where = ANYWHERE, data_dir: Path | None = None, http: str | No
     """
     from .worker import run
 
-    run(where, data_dir, http)
+    run(where, data_dir, http, tuning)
 
 
 @command
@@ -57,7 +59,7 @@ def send(
     *,
     where: Where = ANYWHERE,
     reading: Reading = AS_IT_IS,
-    tuning: Annotated[Tuning, Parameter(show=False)] = AS_SET,
+    tuning: Tuning = AS_SET,
 ) -> None:
     """Put a file's events on a pipeline's topic, in time order.
 

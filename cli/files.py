@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..pipelines.cells import Cells
-from ..pipelines.frames import Layout, Table, UnsettledError, as_table, time_columns
+from ..pipelines.frames import Layout, Table, UnsettledError, as_table, ratings_of, time_columns
 from ..pipelines.headers import guess_fields
 from ..schemas.errors import GinghamError
 from ..schemas.pipeline import EVENTS, PipelineSettings
@@ -40,7 +40,6 @@ ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets write, outside Ea
 ANY_TEXT = 100  # ids need not look like prose
 SAMPLE_BYTES = 2**20
 SAMPLE_LINES = 200
-RATINGS_SAMPLED = 2000  # of each block
 PARQUET_ROWS = 200_000
 
 
@@ -92,11 +91,11 @@ class EventFile:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
-    def other_scale(self) -> str | None:
-        """The scale that the file's ratings are on, if more than a few strays are off the pipeline's."""
+    def other_scale(self, scale: str | None = None) -> str | None:
+        """The scale that the file is on, if more than a few strays are off this one, or the pipeline's."""
         if not isinstance(self._settings, RatingsSettings):
             return None
-        return other_scale(np.concatenate(self._ratings), self._settings.scale)
+        return other_scale(np.concatenate(self._ratings), scale or self._settings.scale)
 
     def _keep_a_copy_of_a_pipe(self, copy: Path) -> None:
         if str(self._path) == STANDARD_INPUT or self._path.is_fifo():
@@ -109,9 +108,8 @@ class EventFile:
         with progress_bar(f"Reading {Path(self.name).name}", 1) as show:
             for table in tables:
                 show(self._share_read())
-                if "rating" in table.column_names:
-                    step = 1 + len(table) // RATINGS_SAMPLED
-                    self._ratings.append(table["rating"].drop_null().to_numpy()[::step].copy())
+                if self.role == EVENTS:
+                    self._ratings.append(ratings_of(table))
                 yield table
 
     def _tables(self) -> Iterator[Table]:

@@ -18,6 +18,7 @@ from ..agents.topics import Topics, plan
 from ..agents.upkeep import Upkeep
 from ..schemas.errors import GinghamError
 from ..schemas.settings import Settings
+from .broker import woken_kafka
 from .options import Where
 
 STALLED_AFTER = 3 * IDLE_COMMIT
@@ -108,7 +109,7 @@ def open_cluster(settings: Settings) -> Iterator[Cluster]:
 def open_upkeep(where: Where, pipeline: str) -> Iterator[Upkeep]:
     settings = where.settings()
     settings.pipeline(pipeline)
-    with open_cluster(settings) as cluster:
+    with woken_kafka(settings), open_cluster(settings) as cluster:
         yield Upkeep(settings, pipeline, cluster)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 
 from ..pipelines.base import Outgoing, Pipeline, dead_letters
@@ -29,6 +30,7 @@ from .target import choose
 
 SUMMARY = "summary.json"
 REPORT = "report.html"
+USERS_IN_REPORT = 2000  # each adds about 2 kB
 STAR_SCALES = ("0.5:5:0.5", "0:10:1")
 RATINGS_THAT_SHOW_A_SCALE = 1000
 
@@ -85,7 +87,8 @@ def replay(
             save_settings(model, store.folder)
     if out:
         (out / SUMMARY).write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
-        (out / REPORT).write_bytes(report(model).encode())
+        with one_blas_thread():
+            (out / REPORT).write_bytes(report(model, _latest_users(model)).encode())
     print_summary(summary)
     for line in run.rejections.lines():
         say(line)
@@ -95,7 +98,7 @@ def replay(
 
 def _on_scale(source: EventFile, scale: str) -> RatingsSettings:
     """Take the scale that a file shows, if it leaves little doubt: small amounts can look like scores."""
-    problem = f"{source.name}: many of its ratings are not on the default scale, whole stars from 1 to 5."
+    problem = f"{source.name}: many of its events are not on the default scale, whole stars from 1 to 5."
     if scale not in STAR_SCALES or len(source.events) < RATINGS_THAT_SHOW_A_SCALE:
         raise GinghamError(f"{problem} Pass --scale {scale}, which holds them.")
     say(f"{problem} They were read as --scale {scale}. Pass that flag to say otherwise.")
@@ -119,6 +122,14 @@ def _scoring(
         return found
 
     return scores
+
+
+def _latest_users(pipeline: Any) -> list[str]:
+    if pipeline.settings.kind != "ratings":
+        return []
+    users = np.array(pipeline.users.numbers(), int)
+    latest = np.argsort(-pipeline.model.users.data["time"][users], kind="stable")[:USERS_IN_REPORT]
+    return list(pipeline.users.names(users[latest].tolist()))
 
 
 def _open_outputs(out: Path, suffixes: Iterable[str], stack: ExitStack) -> dict[str, BinaryIO]:

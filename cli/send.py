@@ -1,5 +1,7 @@
 """`send`: a file onto a topic."""
 
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,33 +10,36 @@ from confluent_kafka import KafkaError, KafkaException
 
 from ..agents.clients import new_producer
 from ..agents.topics import Topics
+from ..agents.upkeep import Upkeep
 from ..pipelines.frames import LINE, PROBLEM, Table, to_messages
 from ..schemas.decoding import unmarked
 from ..schemas.errors import GinghamError
 from ..schemas.pipeline import EVENTS
 from ..schemas.ratings import ITEMS
+from ..schemas.ratings_scale import Scale
 from ..schemas.settings import Settings
 from .files import EventFile
 from .operating import open_cluster
-from .options import AS_SET, Reading, Tuning, Where
+from .options import Reading, Tuning, Where
 from .progress import Rejections, progress_bar, say
 from .target import Target, choose
 
 DELIVERY_TIMEOUT_MS = 60_000
 POLL_SECONDS = 0.1
+AWAIT_WORKER = 8  # seconds for one that was just started to make its first commit
 
 
 def send(pipeline: str, file: Path, where: Where, reading: Reading, tuning: Tuning) -> None:
     settings = where.settings()
     target = choose(settings, pipeline, tuning)
-    if tuning != AS_SET:
-        say("--scale, --slice and --clusters do not reach the worker, which has its own settings.")
+    if tuning.slice or tuning.clusters:
+        say("--slice and --clusters do not reach the worker. Pass them to `gingham run`.")
     sender, unread = Sender(settings, target), Rejections()
     with EventFile(file, target.settings, target.role, reading) as source:
         for note in source.notes:
             say(f"{source.name}: {note}")
-        if scale := source.other_scale():
-            say(f'{source.name}: the worker needs scale = "{scale}", or many of these will be dead letters.')
+        if (target.settings.kind, target.role) == ("ratings", EVENTS):
+            _check_scale(source, settings, target.name, tuning.scale)
         with progress_bar(f"Sending to {sender.topic}", len(source.events)) as show:
             for events in source.events:
                 bad = events.filter(events[PROBLEM].is_valid())
@@ -48,6 +53,33 @@ def send(pipeline: str, file: Path, where: Where, reading: Reading, tuning: Tuni
         say(line)
     if unread.total:
         raise GinghamError(f"{unread.total:,} of the file's rows could not be read, and were not sent.")
+
+
+def _check_scale(source: EventFile, settings: Settings, pipeline: str, stated: str | None) -> None:
+    """Refuse a file of which the pipeline would reject much, unless `--scale` names the pipeline's own."""
+    live = _live_scale(settings, pipeline, AWAIT_WORKER if source.other_scale() else 0)
+    needed = source.other_scale(live)
+    if not needed or (stated and live and Scale.parse(stated) == Scale.parse(live)):
+        return
+    if not live:
+        say(f"{source.name}: the worker needs --scale {needed}, or many of these will be dead letters.")
+        return
+    raise GinghamError(
+        f"nothing was sent: {pipeline} runs with the scale {live}, and {source.name} needs {needed}. "
+        f"Stop the worker, run `gingham reset {pipeline}`, and start it with --scale {needed}. "
+        f"Or pass --scale {live} here, and events off that scale will be dead letters."
+    )
+
+
+def _live_scale(settings: Settings, pipeline: str, patience: float) -> str | None:
+    """The scale in the pipeline's last commit. None if there is none, or if a producer may not read it."""
+    deadline = time.monotonic() + patience
+    with suppress(GinghamError), open_cluster(settings) as cluster:
+        upkeep = Upkeep(settings, pipeline, cluster)
+        while not (position := upkeep.position()) and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS)
+        return msgspec.json.decode(position.status).get("scale") if position else None
+    return None
 
 
 class Sender:

@@ -13,13 +13,15 @@ from ..schemas.errors import GinghamError
 from ..schemas.settings import Settings
 from ..web.logs import start_logging
 from .broker import LocalKafka
-from .options import Where
+from .options import Tuning, Where
+from .target import tune_all
 
 log = logging.getLogger("gingham")
 
 
-def run(where: Where, data_dir: Path | None, http: str | None) -> None:
+def run(where: Where, data_dir: Path | None, http: str | None, tuning: Tuning) -> None:
     settings = where.settings({"data_dir": data_dir and str(data_dir), "http.address": http})
+    settings = tune_all(settings, tuning)
     start_logging(settings)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     status = 0

@@ -30,6 +30,7 @@ NUMBERS = ("rating", "count")
 LISTS = ("categories", "items")
 TRUTHS = ("true", "yes", "y", "1")
 EVENTS_IN_MESSAGE = 1000
+RATINGS_SAMPLED = 2000  # of a table, to judge its scale
 MESSAGE_BYTES = 900_000  # under the 1 MB that Kafka takes by default
 
 
@@ -206,6 +207,16 @@ def read_frame(frame: Any, settings: PipelineSettings, role: str = EVENTS) -> Ta
     table = as_table(frame)
     layout = Layout(table.column_names, settings, role, times=time_columns(table))
     return layout.read(table, np.arange(len(table)))
+
+
+def ratings_of(events: Table) -> NDArray[np.float64]:
+    """An even sample of the ratings, with NaN for an event that has none. Erasures do not count."""
+    events = events.take(np.arange(0, len(events), 1 + len(events) // RATINGS_SAMPLED))
+    counted = events[PROBLEM].is_null()
+    if "op" in events.column_names:
+        counted = pc.and_(counted, pc.not_equal(events["op"].fill_null(""), "delete"))
+    events = events.filter(counted)
+    return events["rating"].to_numpy() if "rating" in events.column_names else np.full(len(events), np.nan)
 
 
 def sort_keys(events: Table, latest: float = -np.inf) -> NDArray[np.float64]:

@@ -16,7 +16,7 @@ from ..schemas.reading import event_type, producer_names
 USERS = "user customer member visitor reviewer account client shopper buyer viewer reader listener uid"
 ITEMS = (
     "item movie product film book song track video article game anime recipe business artist "
-    "sku asin isbn stockcode iid"
+    "sku asin isbn stockcode iid page url"
 )
 # Each field's usual headers, the likeliest first, as `simplified` gives them. An id's may end in "id".
 USUAL = {

@@ -18,7 +18,7 @@ from ..schemas.ratings import RatingsSettings
 from ..state.records import Recorder, snapshot
 from ..state.store import Store, saved_folder
 from .base import Outgoing, Pipeline, dead_letters
-from .frames import in_time_order, read_frame, to_messages
+from .frames import Table, in_time_order, read_frame, to_messages
 from .kinds import build
 
 P = TypeVar("P", bound=Pipeline[Any])
@@ -66,7 +66,7 @@ class Notebook(Generic[P]):
 
     def learn(self, frame: Any) -> Self:
         """Learn a frame's events, in time order. Rows that cannot be learned are left in `rejections`."""
-        return self._feed(frame, EVENTS)
+        return self._feed(self._read(frame, EVENTS), EVENTS)
 
     def status(self) -> Status:
         return self.pipeline.status()
@@ -97,12 +97,13 @@ class Notebook(Generic[P]):
             Recorder(model.pipeline).load(store.records())
         return model
 
-    def _feed(self, frame: Any, role: str) -> Self:
-        events = in_time_order(read_frame(frame, self.pipeline.settings, role))
+    def _read(self, frame: Any, role: str) -> Table:
+        return in_time_order(read_frame(frame, self.pipeline.settings, role))
+
+    def _feed(self, events: Table, role: str) -> Self:
         self.rejections = []
         for outputs in feed(self.pipeline, to_messages(events), role):
             self.rejections += dead_letters(outputs)
-            self._receive(outputs)
         if self.rejections:
             first = min(self.rejections, key=lambda letter: letter.offset or 0)
             message = (
@@ -113,9 +114,6 @@ class Notebook(Generic[P]):
                 raise GinghamError(message)
             warnings.warn(message, stacklevel=3)
         return self
-
-    def _receive(self, outputs: dict[str, Outgoing]) -> None:
-        """Called with what the pipeline publishes as it learns. By default none of it is kept."""
 
 
 def save_settings(pipeline: Pipeline[Any], folder: Path) -> None:

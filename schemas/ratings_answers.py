@@ -67,6 +67,7 @@ class Similar(Struct):
 
 
 class RatingsStatus(Status, kw_only=True):
+    scale: str
     users: int
     items: int
     rmse: float | None

@@ -76,8 +76,17 @@ def suggest_scale(ratings: NDArray[np.float64]) -> str:
 
 
 def other_scale(ratings: NDArray[np.float64], scale: str) -> str | None:
-    """The scale that these ratings are on, if more than a few strays are off the given one."""
+    """The scale that these ratings are on, if more than a few strays are off the given one.
+
+    NaN stands for an event with no rating.
+    """
+    if scale == IMPLICIT:
+        return None
     strays = max(STRAY_RATINGS, STRAY_SHARE * len(ratings))
+    unrated = np.isnan(ratings)
+    if len(ratings) and unrated.all():
+        return IMPLICIT
+    ratings = ratings[~unrated]
     fits = (text for text in (scale, *COMMON) if (~Scale.parse(text).holds(ratings)).sum() <= strays)
     found = next(fits, REAL)
     return None if found == scale else found

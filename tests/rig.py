@@ -38,11 +38,12 @@ def eventually(condition, patience=PATIENCE):
 
 
 class Worker:
-    def __init__(self, command, config, data_dir):
+    def __init__(self, command, config, data_dir, flags=()):
         self.data_dir = data_dir
         self.url = f"http://127.0.0.1:{free_port()}"
         self._log = data_dir.with_name(f"{data_dir.name}-{time.monotonic_ns()}.log")
-        flags = ["--config", config, "--data-dir", data_dir, "--http", self.url.removeprefix("http://")]
+        address = self.url.removeprefix("http://")
+        flags = ["--config", config, "--data-dir", data_dir, "--http", address, *flags]
         with self._log.open("w") as log:
             self.process = subprocess.Popen([*command, "run", *map(str, flags)], stdout=log, stderr=log)
 
@@ -111,10 +112,10 @@ class Rig:
         self.config.write_text(self._head + tables)
         self.settings = load_settings(self.config, environment={})
 
-    def start(self, disk="a", fault=None):
+    def start(self, disk="a", fault=None, flags=()):
         """Start a worker on the data folder of this name. See `faulty.py` for faults."""
         command = [sys.executable, str(Path(__file__).with_name("faulty.py")), fault] if fault else GINGHAM
-        self.workers.append(Worker(command, self.config, self.folder / disk))
+        self.workers.append(Worker(command, self.config, self.folder / disk, flags))
         return self.workers[-1]
 
     def command(self, *arguments, succeeds=True):

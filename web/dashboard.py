@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
 from string import Template
@@ -37,7 +38,8 @@ def live_page() -> str:
     return _page(None)
 
 
-def report(pipeline: Pipeline[Any]) -> str:
+def report(pipeline: Pipeline[Any], users: Iterable[str] = ()) -> str:
+    """The page can look up `users`, beside the few that it lists."""
     model: Any = pipeline
     base, overview = f"v1/{pipeline.name}", model.overview()
     saved = [
@@ -47,7 +49,8 @@ def report(pipeline: Pipeline[Any]) -> str:
         Saved(f"{base}/change-points", queries.change_points(model, CHANGES_IN_REPORT)),
         Saved(f"{base}/rejections", queries.rejections(model)),
     ]
-    for user in overview.active_users if isinstance(pipeline.settings, RatingsSettings) else ():
+    listed = overview.active_users if isinstance(pipeline.settings, RatingsSettings) else ()
+    for user in dict.fromkeys([*listed, *users]):
         saved += [
             Saved(
                 f"{base}/users/-/recommendations", queries.recommendations(model, user, explain=True), user

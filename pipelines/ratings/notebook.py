@@ -8,10 +8,11 @@ import numpy as np
 from ...models.arrays import Floats
 from ...schemas.changes import ChangePoint
 from ...schemas.errors import GinghamError
+from ...schemas.pipeline import EVENTS
 from ...schemas.ratings import ITEMS, RatingsSettings
 from ...schemas.ratings_answers import Recommendations, Similar
 from ...schemas.ratings_scale import other_scale
-from ..frames import as_table, read_frame
+from ..frames import ratings_of, read_frame
 from ..notebook import Notebook, one_blas_thread
 from .pipeline import RatingsPipeline
 from .predictions import rounded
@@ -39,22 +40,19 @@ class Recommender(Notebook[RatingsPipeline]):
 
     def learn(self, frame: Any) -> Self:
         """Learn a frame's events, in time order. Rows that cannot be learned are left in `rejections`."""
-        frame, settings = as_table(frame), self.pipeline.settings
-        if not self._scale_is_set:
-            events = read_frame(frame, settings)
-            ratings = (
-                events["rating"].drop_null().to_numpy() if "rating" in events.column_names else np.zeros(0)
+        events = self._read(frame, EVENTS)
+        if not self._scale_is_set and (
+            scale := other_scale(ratings_of(events), self.pipeline.settings.scale)
+        ):
+            raise GinghamError(
+                "many of these events are not on the default scale, whole stars from 1 to 5. "
+                f'Make the model with Recommender(scale="{scale}"), which holds them.'
             )
-            if scale := other_scale(ratings, settings.scale):
-                raise GinghamError(
-                    "many of these ratings are not on the default scale, whole stars from 1 to 5. "
-                    f'Make the model with Recommender(scale="{scale}"), which holds them.'
-                )
-        return super().learn(frame)
+        return self._feed(events, EVENTS)
 
     def describe(self, frame: Any) -> Self:
         """Take items' titles, categories and whether they are hidden."""
-        return self._feed(frame, ITEMS)
+        return self._feed(self._read(frame, ITEMS), ITEMS)
 
     def predict(self, frame: Any) -> Floats:
         """The predicted rating for each row's user and item, in the frame's order. Nothing is learned."""

@@ -83,6 +83,7 @@ class RatingsPipeline(Pipeline[RatingsSettings], Queries):
         rmse, mae = self.alarms.quality.errors()
         return RatingsStatus(
             **msgspec.structs.asdict(super().status()),
+            scale=str(self.model.scale),
             users=len(self.users),
             items=len(self.items),
             rmse=rmse,

@@ -6,11 +6,12 @@ import pytest
 from rig import GINGHAM, Rig, eventually
 
 from gingham.cli import java
-from gingham.cli.broker import LocalKafka, free_port
+from gingham.cli.broker import LocalKafka, free_port, is_listening, woken_kafka
 from gingham.schemas.errors import GinghamError
+from gingham.schemas.settings import Settings
 
 
-def test_the_broker_is_on_loopback_dies_with_its_parent_and_keeps_its_topics(tmp_path):
+def test_the_broker_is_on_loopback_dies_with_its_parent_and_keeps_its_topics(tmp_path, monkeypatch):
     port = free_port()
     command = [*GINGHAM, "broker", "--port", str(port), "--data-dir", str(tmp_path)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as parent:
@@ -25,7 +26,10 @@ def test_the_broker_is_on_loopback_dies_with_its_parent_and_keeps_its_topics(tmp
             assert {host.removeprefix("::ffff:") for host in hosts} == {"127.0.0.1"}
         finally:
             parent.kill()
-    with LocalKafka(tmp_path, port):
+    eventually(lambda: not is_listening(port))
+    monkeypatch.setattr("gingham.cli.broker.LOCAL_PORT", port)
+    # As `reset` wakes it. The second finds it awake.
+    with woken_kafka(Settings(data_dir=str(tmp_path))), woken_kafka(Settings(data_dir=str(tmp_path))):
         eventually(lambda: not any(child.is_running() and child.status() != "zombie" for child in children))
         assert Rig(f"127.0.0.1:{port}", "kept", tmp_path).read("ratings") == [1, 2]
 

@@ -186,3 +186,26 @@ def test_the_demo_shows_film_titles_and_the_blizzard(monkeypatch):
     assert len(re.findall(r"\n    \d\.\d  .+ \(\d{4}\)", printed)) == 15
     assert re.search(r"2013-02-0[89]  spike", printed)
     assert re.search(r"\n  2013-1[12]-\d\d  ", printed), "it stopped before the year's last holidays"
+
+
+def test_send_refuses_a_file_that_the_workers_scale_would_reject(gingham, on_kafka, tmp_path):
+    (tmp_path / "halves.csv").write_text("user,item,rating\n" + "1,a,4\n2,a,3.5\n" * 20)
+    (tmp_path / "tens.csv").write_text("user,item,rating\n" + "1,a,4\n2,a,9\n" * 20)
+    (tmp_path / "clicks.csv").write_text("user,item\n1,a\n")
+    (tmp_path / "erasures.csv").write_text("op,user,item\ndelete,9,a\n")
+    on_kafka.start(flags=["--scale", "0.5:5:0.5"])  # which the sender's own settings do not have
+    assert "scale" not in gingham("send ratings halves.csv")
+    for file, scale in {"tens.csv": "0:10:1", "clicks.csv": "implicit"}.items():
+        with pytest.raises(GinghamError, match=f"nothing was sent.* with --scale {scale}"):
+            gingham(f"send ratings {file}")
+    gingham("send ratings erasures.csv")
+    gingham("send ratings tens.csv --scale 0.5:5:0.5")
+    assert on_kafka.drain().items() >= {"events": 61, "rejected": 20}.items()
+
+
+def test_a_report_can_look_up_more_users_than_it_lists(gingham, tmp_path, monkeypatch):
+    monkeypatch.setattr("gingham.cli.replay.USERS_IN_REPORT", 30)
+    (tmp_path / "r.csv").write_text("user,item,rating,time\n" + "".join(f"u{n},a,4,{n}\n" for n in range(50)))
+    gingham("replay ratings r.csv --out .")
+    held = re.findall(r'"user":"u(\d+)"', (tmp_path / "report.html").read_text())
+    assert set(map(int, held)) == set(range(20, 50))

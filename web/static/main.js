@@ -13,7 +13,7 @@ let samples = []; // of the number of events, for the throughput
 async function get(path, parameters = {}) {
   if (SAVED) {
     const saved = SAVED.find((one) => one.path === path && one.user === (parameters.user ?? null));
-    if (!saved) throw new Error("This report does not hold that user. recommendations.jsonl has every list.");
+    if (!saved) throw new Error("This report does not hold that user, who is unknown or not among the latest. recommendations.jsonl has every list.");
     return saved.answer;
   }
   // Not relative to the page's address, which may hold a password.
