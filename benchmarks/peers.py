@@ -1,7 +1,7 @@
 """One peer: consume a JSON rating, predict it with River's BiasedMF, learn it, publish the prediction.
 
 The model stays in memory and no lists are published. `floor` is the bare loop with no model, and `decode`
-only consumes and decodes.
+only consumes and decodes. `plain` and `produce` take a file of JSON lines as INPUT.
 
     python benchmarks/peers.py PEER BROKER INPUT OUTPUT
 """
@@ -9,6 +9,7 @@ only consumes and decodes.
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 import msgspec
 from confluent_kafka import Consumer, Producer
@@ -126,6 +127,23 @@ def decode_only():
     print(last - first)
 
 
+def plain():
+    """Learn a file with no Kafka, and print the seconds that the loop took."""
+    score, started = learner(), time.perf_counter()
+    with Path(source).open("rb") as lines:
+        for line in lines:
+            score(decode(line))
+    print(time.perf_counter() - started)
+
+
+def produce():
+    producer = Producer({"bootstrap.servers": broker, "enable.idempotence": True} | PRODUCER)
+    with Path(source).open("rb") as lines:
+        for line in lines:
+            producer.produce(sink, line)
+    assert not producer.flush()
+
+
 {
     "bytewax": bytewax,
     "quix": quix,
@@ -133,4 +151,6 @@ def decode_only():
     "loop": lambda: loop(learner()),
     "floor": lambda: loop(lambda event: event),
     "decode": decode_only,
+    "plain": plain,
+    "produce": produce,
 }[peer]()
