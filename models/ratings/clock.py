@@ -40,15 +40,16 @@ def new_clock() -> Records:
     return clock
 
 
-def half_lives(trending: float | None = None, memory: float | None = None) -> Records:
-    """A half-life that is given, in seconds, goes by event time alone."""
+def half_lives(trending: float | None, memory: float | None, shards: int) -> Records:
+    """A half-life that is given, in seconds, goes by event time alone. A shard sees a share of the events."""
     given = (trending, trending, memory, memory)  # a shorter horizon keeps its ratio to the next
     anchors = (TREND, TREND, MEMORY, MEMORY)
     seconds = [
         default * wanted / DEFAULT_SECONDS[anchor] if wanted else default
         for default, wanted, anchor in zip(DEFAULT_SECONDS, given, anchors, strict=True)
     ]
-    return np.array([(DEFAULT_EVENTS, seconds, [wanted is not None for wanted in given])], HALF_LIVES)
+    events = np.divide(DEFAULT_EVENTS, shards)
+    return np.array([(events, seconds, [wanted is not None for wanted in given])], HALF_LIVES)
 
 
 @kernel

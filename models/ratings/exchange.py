@@ -48,7 +48,8 @@ class Exchange(Stateful):
         self.changed = Rows(np.int32, page=32 * ROWS_IN_PAGE)  # items, or NONE for one deleted since
         self.before = Rows(ITEM, page=ROWS_IN_PAGE)  # each of those as the round found it
         self.began_at = np.zeros(HORIZONS)  # the clock's ages
-        self.aged = np.zeros(HORIZONS)  # and how far they moved in the round before
+        self.aged = np.zeros(HORIZONS)  # how far they moved in the last round
+        self.aged_before = np.zeros(HORIZONS)  # and in the one before, which is the one to be merged
         self.pairs_elsewhere = 0  # that other shards hold
         self.restored()
 
@@ -79,6 +80,7 @@ class Exchange(Stateful):
         rows, common = np.zeros(len(items), ROW), np.zeros(1, COMMON)
         write_changes(rows, items, table, self.before.data, self._places, clock[0])
         write_uses(rows, np.searchsorted(items, trace.items).astype(np.int32), trace.uses)
+        self.aged_before = self.aged
         self.aged, self.began_at = clock["age"][0] - self.began_at, clock["age"][0].copy()
         common[0] = clock["now"][0], self.aged, trace.lens, trace.within, blend.weights, blend.lessons
         self._places[items] = NONE
@@ -90,13 +92,9 @@ class Exchange(Stateful):
         self, reports: Sequence[Report], table: Rows, clock: Records, space: ItemSpace, blend: Blend
     ) -> None:
         commons = np.array([report.common for report in reports], COMMON).ravel()
-        if not self.aged.any():  # no event of its own moved this shard's clock
-            self.aged = commons["aged"].max(0)
-            self.began_at = self.began_at + self.aged
-            clock["age"], clock["now"] = (
-                self.began_at,
-                np.fmax.reduce(commons["now"], initial=clock["now"][0]),
-            )
+        if not (self.aged.any() or self.aged_before.any()):  # no event of its own moves this shard's clock
+            clock["age"] = self.began_at = self.began_at + commons["aged"].max(0)
+            clock["now"] = np.fmax.reduce(commons["now"], initial=clock["now"][0])
         fading = np.exp2(-self.aged)
         blend.average(commons["weights"], commons["lessons"])
 

@@ -64,7 +64,7 @@ class RatingModel(Stateful):
         self._shards = shards
         self._scale = scale
         self._size = scale.levels if scale.levels <= MAX_LEVELS else 0
-        self._half_lives = half_lives(trending, memory)
+        self._half_lives = half_lives(trending, memory, shards)
         self._largest_block = largest_block
         self._scratch = np.zeros(1, GUESS), np.zeros(1, ODDS)
         self._rows = np.zeros(0, np.int32)

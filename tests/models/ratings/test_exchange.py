@@ -225,6 +225,12 @@ def test_a_shard_with_no_users_knows_what_trends_and_what_is_similar(stream):
     assert np.mean(genres) > 0.8
 
 
+def test_rounds_with_no_events_fade_nothing():
+    shards = learned(3, SMALL._replace(times=np.full(1500, np.nan)))
+    ages = [model.clock["age"].tolist() for model in shards.models]
+    assert [model.clock["age"].tolist() for model in shards.settle().settle().models] == ages
+
+
 def test_an_item_that_only_another_shard_has_seen_is_listed_and_predicted():
     shards = Shards(2, 200, 3)
     shards.learn(np.arange(200), np.arange(200) % 2, 1.0 + 4 * (np.arange(200) % 2), np.nan)
