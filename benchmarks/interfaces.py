@@ -26,7 +26,7 @@ STREAMS = {"ratings": ratings, "counts": counts}
 MODELS = {"ratings": Recommender, "counts": CoClustering}
 FORMATS = ("csv", "jsonl", "parquet")
 ARRAY = 500  # events in a request
-MOST_REQUESTS = 5000
+MOST_REQUESTS = 4000
 CONNECTIONS = 32
 
 
@@ -55,7 +55,7 @@ def run_peer(python, rig, peer, file):
 def show(label, events, seconds, baseline=None):
     """Print one row, and return its rate."""
     rate = events / seconds
-    ratio = f"{rate / baseline:6.2f}×" if baseline else ""
+    ratio = f"{rate / baseline:7.3f}×" if baseline else ""
     print(f"  {label:34} {seconds:7.3f} s {rate:>12,.0f}/s {ratio}", flush=True)
     return rate
 
@@ -128,7 +128,7 @@ def main(new, peer_python=sys.executable, events=1_000_000):
                         show("River's loop", size, float(loop)),
                     )
                 learning(rig, kind, size, files, river)
-                rig.create("bare")
+                rig.produce("bare", [{}])  # a new broker keeps its first producer waiting
                 bare = show("a bare produce loop, as a command", size, peer("produce")[0])
                 sending(rig, kind, size, files, bare)
             with new("") as rig:

@@ -107,8 +107,6 @@ def _examples(messages: Sequence[Message], target: Target) -> list[tuple[tuple[i
     for at, event in enumerate(batch.events[:EXAMPLES]):
         fields = {name: value for name, value in msgspec.structs.asdict(event).items() if name != "time"}
         fields["time"] = None if np.isnan(batch.times[at]) else format_time(batch.times[at])
-        text = ", ".join(
-            f"{name} {value!r}" for name, value in fields.items() if value not in (None, msgspec.UNSET)
-        )
+        text = ", ".join(f"{name} {value!r}" for name, value in fields.items() if value is not None)
         examples.append(((int(batch.origins[at]), int(batch.places[at])), text))
     return examples

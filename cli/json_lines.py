@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import compress
 from typing import Any, TextIO
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
+from ..pipelines.cells import ARROW_ERRORS
 from ..pipelines.frames import LINE, LISTS, NUMBERS, PROBLEM, Table
 from ..schemas.decoding import UNREADABLE
 from ..schemas.errors import GinghamError
@@ -58,10 +61,10 @@ class JsonEvents:
     def tables(self, blocks: Iterator[list[bytes]]) -> Iterator[Table]:
         first = 1
         for values in blocks:
-            lines = np.flatnonzero([bool(value.strip()) for value in values])
-            batch = self._reader.read([LocalMessage(values[at]) for at in lines.tolist()])
+            filled = list(map(bool, map(bytes.strip, values)))
+            batch = self._reader.read(list(map(LocalMessage, compress(values, filled))))
             self.filtered += batch.skipped
-            yield self._table(batch, first + lines)
+            yield self._table(batch, first + np.flatnonzero(filled))
             first += len(values)
 
     def _table(self, batch: Batch[Any], lines: Any) -> Table:
@@ -76,9 +79,11 @@ class JsonEvents:
 def _column(name: str, batch: Batch[Any]) -> Any:
     if name == "time":
         return pa.array(batch.times, from_pandas=True)
-    values = [None if value is msgspec.UNSET else value for value in batch.column(name)]
+    values = batch.column(name)
     if name in LISTS:
         return pa.array([value and list(map(str, value)) for value in values], pa.list_(pa.string()))
     if name in NUMBERS or name == "hidden":
         return pa.array(values, pa.float64() if name in NUMBERS else pa.bool_())
+    with suppress(*ARROW_ERRORS):  # as they are, unless some are integers
+        return pa.array(values, pa.string())
     return pa.array([None if value is None else str(value) for value in values], pa.string())

@@ -1,5 +1,6 @@
 """Runs a command, and turns its failure into one line."""
 
+import gc
 import io
 import os
 import sys
@@ -11,6 +12,8 @@ from .commands import app
 def main() -> None:
     # One BLAS thread is faster on small products, and makes results the same on any number of cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Events form no cycles, yet by default every 700 of them would start a collection.
+    gc.set_threshold(100_000)
     if isinstance(sys.stdout, io.TextIOWrapper):  # an id may hold letters that the terminal lacks
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -26,3 +29,5 @@ def main() -> None:
             "gingham: reading or writing a file of events needs pyarrow, which the Docker image leaves out. "
             "Install gingham with pip, and run this command there."
         )
+    finally:
+        gc.freeze()  # or Python would walk the whole of numba before it exits

@@ -1,7 +1,6 @@
 """The commands that run until they are stopped."""
 
 import asyncio
-import gc
 import logging
 import os
 import signal
@@ -56,8 +55,6 @@ async def _work(settings: Settings, kafka: LocalKafka | None) -> None:
     from ..agents.worker import Worker
     from ..web.server import serving
 
-    # Messages form no cycles, yet by default every 700 of them would start a collection.
-    gc.set_threshold(100_000)
     worker = Worker(settings)
     async with serving(worker):
         log.info("serving %s", settings.http.url)

@@ -29,11 +29,15 @@ MAX_BODY_BYTES = 1_000_000  # a body is one Kafka message, and brokers take litt
 PROBLEMS_SHOWN = 20
 PARTITION = 0  # always the same, so that one client's requests keep their order
 BY_KEY = -1
+SMALL_BODY_BYTES = 4096  # quicker to read than to hand to a thread
+LINGER_MS = 2  # for posts that come together to share one request to Kafka
 
 # All in seconds.
 DELIVER_WITHIN = 10.0
 AWAIT_COMMIT = 5.0
 LOOK_EVERY = 0.01
+
+Delivery = asyncio.Future[Sequence[Any]]  # an error or None, the offset and the partition
 
 
 class Poster:
@@ -44,6 +48,7 @@ class Poster:
         self._read_thread = ThreadPoolExecutor(1, "http-read")
         self._poll_thread = ThreadPoolExecutor(1, "http-poll")
         self._polling: asyncio.Task[None] | None = None
+        self._delivered: list[tuple[Delivery, Sequence[Any]]] = []  # by the latest poll
 
     async def post(self, shard: Shard, role: str, body: bytes, key: str, wait: bool) -> Posted:
         """Send the body as it is, unless every event in it would be rejected."""
@@ -74,8 +79,9 @@ class Poster:
         message = LocalMessage(body, sent_ms=int(time.time() * 1000), label=key.encode() if key else None)
         if not body:
             raise HttpError(400, "the body is empty. Send one event, or an array of them, as JSON.")
+        quick = len(body) <= SMALL_BODY_BYTES and not settings.schema_registry
         try:
-            batch = await asyncio.wrap_future(self._read_thread.submit(read))
+            batch = read() if quick else await asyncio.wrap_future(self._read_thread.submit(read))
         except RegistryAwayError as error:
             raise HttpError(503, str(error)) from None
         if batch.rejections and not len(batch):
@@ -85,11 +91,10 @@ class Poster:
     async def send(self, shard: Shard, role: str, body: bytes, key: str = "", wait: bool = True) -> Receipt:
         if not (topic := shard.topics.named(role)):
             raise HttpError(404, f"the {role} topic of {shard.name} is turned off. Turn it on in `topics`.")
-        loop = asyncio.get_running_loop()
-        delivery: asyncio.Future[Sequence[Any]] = loop.create_future()
+        delivery: Delivery = asyncio.Future()
 
         def delivered(error: KafkaError | None, message: Message) -> None:
-            loop.call_soon_threadsafe(delivery.set_result, (error, message.offset(), message.partition()))
+            self._delivered.append((delivery, (error, message.offset(), message.partition())))
 
         try:
             # A compacted topic takes no message without a key, and keeps only the last one with each.
@@ -111,7 +116,7 @@ class Poster:
     @cached_property
     def _producer(self) -> Producer:
         overrides = {
-            "linger.ms": 0,
+            "linger.ms": LINGER_MS,
             "log_level": 0,  # it would log an outage only at the next post, long after
             "message.max.bytes": 2 * MAX_BODY_BYTES,
             "message.timeout.ms": int(DELIVER_WITHIN * 1000),
@@ -121,6 +126,9 @@ class Poster:
     async def _poll(self) -> None:
         while len(self._producer):
             await asyncio.wrap_future(self._poll_thread.submit(self._producer.poll, 0.1))
+            while self._delivered:
+                delivery, outcome = self._delivered.pop()
+                delivery.set_result(outcome)
 
     @staticmethod
     def _failure(error: KafkaError, topic: str) -> HttpError:
