@@ -8,6 +8,7 @@ DIR holds tcpd/: series of the Turing Change Point Dataset (van den Burg and Wil
 import argparse
 import itertools
 import json
+from collections import namedtuple
 from pathlib import Path
 
 from count_runs import Score, Slices, at_least, at_most, report, run_parts  # isort: skip
@@ -35,6 +36,8 @@ PEERS = {
 }
 INCIDENTS = {"a cell jumps 100×": 100, "a cell stops": 0, "all traffic halves": 0.5}
 DAY, INCIDENT, NAMED_WITHIN = 1440, 30, 5  # slices
+MONDAY = 4 * DAY  # the epoch's first, on which the simulations begin
+Incident = namedtuple("Incident", "start kind cell mean")
 
 
 def sampled(curves, seed):
@@ -99,7 +102,7 @@ def hourly(arguments):
     """The same through the whole pipeline, which is told that a slice is an hour. One series of each sort."""
     for kind, target in NULLS.items():
         run, curves = Slices(slice="1h"), null_curves(kind, arguments.seed)
-        for number, one in enumerate(zip_stream(curves, arguments.seed)):
+        for number, one in enumerate(zip_stream(curves, arguments.seed), MONDAY // 60):
             run.learn(number, one.rows, one.columns, one.counts)
         signals = [signal for *_, one in run.alarms() for signal in one.signals if signal in PAPER_CHANGES]
         name = f"false changes, {kind}, the pipeline's α, β and π ({len(run.alarms())} events in all)"
@@ -111,44 +114,56 @@ def rated(name, rate, target):
 
 
 def month(arguments):
-    """Four weeks of minutes, with a half-hour incident each day. A cell has under 0.1% of the traffic."""
-    random = np.random.default_rng([arguments.seed, 9])
-    starts = (DAY * np.arange(28) + random.integers(100, DAY - 100, 28)).tolist()
+    """Four weeks of minutes, with half-hour incidents each day. A cell has under 0.1% of the traffic."""
+    false, named = {"change": [], "spike": []}, {kind: [] for kind in INCIDENTS}
+    for seed in range(arguments.seed, arguments.seed + arguments.months):
+        run, incidents = office(seed, arguments.daily)
+        for kind, alarms in false.items():
+            alarms += [
+                alarm
+                for began, _, alarm in run.alarms(kind)
+                if not any(-NAMED_WITHIN <= began - one.start <= INCIDENT + NAMED_WITHIN for one in incidents)
+            ]
+        changes = run.alarms()
+        for one in incidents:
+            prompt = (alarm for _, raised, alarm in changes if 0 <= raised - one.start < NAMED_WITHIN)
+            named[one.kind].append((one, any(names(alarm, one.cell) for alarm in prompt)))
+
+    for kind, alarms in false.items():
+        at_most(f"a month of minutes: false {kind}s a week", len(alarms) / 4 / arguments.months, 1)
+        for alarm in alarms:
+            print("   ", alarm.summary)
+    for kind, cases in named.items():
+        missed = [one for one, found in cases if not found]
+        verdict = ("all", not missed) if "cell" in kind else ()
+        share = f"{len(cases) - len(missed)} of {len(cases)}"
+        report(f"{kind}: named within {NAMED_WITHIN} slices", share, *verdict)
+        print(f"    the smallest averaged {min(one.mean for one, _ in cases):,.1f} events a slice")
+        for one in missed:
+            print(f"    not on day {(one.start - MONDAY) / DAY + 1:.2f}, at {one.mean:,.1f} events a slice")
+    report("the season picked", run.pipeline.status().season)
+
+
+def office(seed, daily):
+    random, apart = np.random.default_rng([seed, 9]), DAY // daily
+    starts = set(MONDAY + apart * np.arange(28 * daily) + random.integers(100, apart - 100, 28 * daily))
     run, incidents, kinds = Slices(), [], itertools.cycle(INCIDENTS)
-    for number, means in enumerate(office_means(arguments.seed)):
+    for number, means in enumerate(office_means(seed), MONDAY):
         if number in starts:
             kind, shares = next(kinds), means / means.sum()
             small = np.argwhere((shares > 0.0005) & (shares < 0.001))
-            incidents.append((number, kind, tuple(random.choice(small)) if "cell" in kind else ()))
-        if incidents and number < incidents[-1][0] + INCIDENT:
-            means[incidents[-1][2]] *= INCIDENTS[incidents[-1][1]]
+            cell = tuple(random.choice(small)) if "cell" in kind else ()
+            incidents.append(Incident(number, kind, cell, means[cell].sum()))
+        if incidents and number < incidents[-1].start + INCIDENT:
+            means[incidents[-1].cell] *= INCIDENTS[incidents[-1].kind]
         counts = random.poisson(means)
         run.learn(number, *counts.nonzero(), counts[counts > 0])
+    return run, incidents
 
-    for kind in ("change", "spike"):
-        false = [
-            alarm
-            for began, _, alarm in run.alarms(kind)
-            if not any(-NAMED_WITHIN <= began - start <= INCIDENT + NAMED_WITHIN for start in starts)
-        ]
-        at_most(f"a month of minutes: false {kind}s a week", len(false) / 4, 1)
-        for alarm in false:
-            print("   ", alarm.summary)
 
-    def names(alarm, cell):
-        leads = [(one.row, one.column) for one in alarm.drivers[:1]]
-        return leads == [tuple(map(str, cell))] if cell else "volume" in alarm.signals
-
-    changes = run.alarms()
-    for kind in INCIDENTS:
-        named = [
-            any(start <= raised < start + NAMED_WITHIN and names(alarm, cell) for _, raised, alarm in changes)
-            for start, own, cell in incidents
-            if own == kind
-        ]
-        verdict = ("all", all(named)) if "cell" in kind else ()
-        report(f"{kind}: named within {NAMED_WITHIN} slices", f"{sum(named)} of {len(named)}", *verdict)
-    report("the season picked", run.pipeline.status().season)
+def names(alarm, cell):
+    leads = [(one.row, one.column) for one in alarm.drivers[:1]]
+    return leads == [tuple(map(str, cell))] if cell else "volume" in alarm.signals
 
 
 def turing_scores(found, annotations, length):
@@ -205,4 +220,6 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path)
     parser.add_argument("--seed", type=int, default=1000, help="the first; nothing was tuned from 1000 on")
     parser.add_argument("--runs", type=int, default=10)
+    parser.add_argument("--months", type=int, default=1)
+    parser.add_argument("--daily", type=int, default=1, choices=range(1, 7), help="incidents in `month`")
     run_parts(parser, {part.__name__: part for part in (steps, null, hourly, month, turing)})

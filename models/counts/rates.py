@@ -1,7 +1,7 @@
 """Catches a single row, column or cell that jumps or dies, which no cluster would notice."""
 
 import math
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from ..arrays import Floats, Integers, Records
 from ..changes.runs import SETTLED
 from ..compiled import kernel
 from ..stateful import Rows, Stateful
+from .bar import CALM, Tail, evidence_needed
 from .cells import COLUMN_MASK, ROW_SHIFT, Cells, Window
 
 Part = Literal["row", "column", "cell"]
@@ -20,30 +21,37 @@ STEADY = 20  # slices for which one must have been watched
 READY = 2 * STEADY  # slices before any excursion is reported: the first show how bursty the stream is
 RARE = 0.1  # events a slice, below which one is no longer watched
 MEMORY, SHORT_MEMORY = 200, 10
+ENOUGH_EVENTS = 150  # for a forecast: a busy member needs few slices for these, and so keeps up with its day
 JUMP, DROP = 4.0, 0.1  # times the forecast
-LONGEST_RUN = (
-    1 / 6
-)  # of the slices for which it was watched: anything slower is drift, or a habit not yet seen
+LEEWAY = 0.5  # standard deviations of one count, which are about two of the recent counts' mean
+PROMPT = 5  # slices, within which a stop is to be named
+REGULAR = 2.0  # the dispersion up to which the chance of such a stop is well enough known
+# Of the slices for which it was watched: anything slower is drift, or a habit not yet seen.
+LONGEST_RUN = 1 / 6
 QUICK, SLOW_EVENTS = 8, 40  # a run of more slices than this is too small to matter without this many events
 LEARNED_DEVIATIONS = 4.0  # a count teaches only this much of its distance from the forecast
-SLICES_IN_WEEK = 10_000  # or so, of a minute: with the number watched, this sets the evidence needed
 # One wild count is far commoner than any forecast allows, and the more so the less has been seen of it.
 BRIEF, BRIEF_DOUBT = 1.5, 100
-FALSE_A_WEEK = 0.2
-COMMON = 24  # the strongest runs of the last week, which show how heavy the tail of chance is
-CALM = 0.5  # of the evidence needed: weaker runs say nothing of that tail
-# Real outages look like that tail too, and a dozen of them must not deafen the watch for the next.
-MOST_DOUBT = 4.0, math.inf  # times the evidence needed, for drops and for jumps
+WAKE = 60  # slices for which runs in a row or column that was reported are put down to it, and not to chance
 
 _MOMENTS = ("count", "total", "recent", "dispersion", "zeros", "chance_zeros")
 _RUN = ("score", "observed", "expected")
 WATCHED = np.dtype(
-    [("key", "i8"), ("age", "i2"), ("run", "i2"), *((name, "f4") for name in (*_MOMENTS, *_RUN))], align=True
+    [("key", "i8"), ("age", "i2"), ("run", "i2"), *((name, "f4") for name in (*_MOMENTS, *_RUN, "worth"))],
+    align=True,
 )
-# A run's length is negative for a drop.
+# A run's length is negative for a drop. Its strength is its score over the evidence that it needed.
 ENDED = np.dtype(
-    [("key", "i8"), ("run", "i8"), ("lasting", "?"), *((name, "f8") for name in _RUN)], align=True
+    [
+        ("key", "i8"),
+        ("run", "i8"),
+        ("lasting", "?"),
+        ("passed", "?"),
+        *((name, "f8") for name in ("strength", *_RUN)),
+    ],
+    align=True,
 )
+BARS = np.dtype([(name, "f8") for name in ("needed", "prompt", "drop_doubt", "jump_doubt", "chances")])
 
 
 class Excursion(NamedTuple):
@@ -63,14 +71,11 @@ class Watch(Stateful):
     def __init__(self) -> None:
         self.table = Rows(WATCHED, page=512)
 
-    def learn(self, keys: Integers, counts: Floats, total: float, bars: Floats, peaks: Floats) -> Records:
-        """Take one slice's counts, in the order of their keys, and return the runs that passed their bar.
-
-        `bars` are for drops and for jumps. `peaks` are raised to the score of any such run that ends.
-        """
+    def learn(self, keys: Integers, counts: Floats, total: float, bars: Records) -> Records:
+        """Take one slice's counts, in the order of their keys, and return the runs of note that ended."""
         ended = np.empty(len(self.table), ENDED)
         self.table.touched[:] = True
-        return ended[: _learn(self.table.data, keys, counts, total, bars, peaks, ended)]
+        return ended[: _learn(self.table.data, keys, counts, total, bars, ended)]
 
     def admit(self, slices: list[tuple[Integers, Floats]]) -> None:
         """Watch what was in two of these slices, and stop watching what has faded."""
@@ -99,41 +104,41 @@ class Watch(Stateful):
 class Rates(Stateful):
     """Forecasts each count as a share of its slice, and scores runs of slices far from the forecast.
 
-    The evidence needed rises with the number watched. It rises again in a stream where bursts are common.
+    The evidence needed rises with the number watched, and again in a stream where bursts are common. A prompt
+    stop needs less, as few members could feign one: the rare cannot score enough, and the busy never pause.
     """
 
     def __init__(self, sensitivity: float = 1.0) -> None:
         self._sensitivity = sensitivity
         self.rows, self.columns, self.cells = Watch(), Watch(), Watch()
         self.steps = 0
-        self.strongest: list[list[tuple[float, int]]] = [[], []]  # scores and steps, of drops and of jumps
+        self.drops, self.jumps = Tail(), Tail()
+        self.chances = 0.0  # that a prompt stop has of passing by chance, as a number of members
+        self.reported: list[tuple[int, int | None, int | None]] = []  # lately: the step, row and column
 
     def learn(self, cells: Cells, window: Window) -> list[Excursion]:
         """Take the slice that has just entered the window. The strongest excursions come first."""
         self.steps += 1
         watches = self.rows, self.columns, self.cells
         watched = sum(len(watch.table) for watch in watches)
-        bars = np.array([self._bar(watched, *way) for way in zip(self.strongest, MOST_DOUBT, strict=True)])
-        peaks = np.zeros(2)
+        needed = evidence_needed(watched)
+        doubts = (tail.doubt(needed) / math.sqrt(self._sensitivity) for tail in (self.drops, self.jumps))
+        bars = np.array([(needed, evidence_needed(self.chances), *doubts, 0)], BARS)
         total = float(cells.counts.sum())
         ended = [
-            watch.learn(*counts, total, bars, peaks)
-            for watch, counts in zip(watches, _parts(cells), strict=True)
+            watch.learn(*counts, total, bars) for watch, counts in zip(watches, _parts(cells), strict=True)
         ]
-        for strongest, peak in zip(self.strongest, np.minimum(peaks, 2 * bars).tolist(), strict=True):
-            recent = [entry for entry in strongest if entry[1] > self.steps - SLICES_IN_WEEK]
-            strongest[:] = sorted([*recent, (peak, self.steps)])[-COMMON:] if peak else recent
+        self.chances += (float(bars["chances"][0]) - self.chances) / SHORT_MEMORY
+        found = [
+            _excursion(part, watched, run)
+            for part, runs in zip(PARTS, ended, strict=True)
+            for run in (runs[runs["passed"]] if len(runs) and self.steps >= READY else ())
+        ]
+        self._learn_chance(ended, found)
         wait = FULL_ADMISSION if len(self.cells.table) > 0.9 * MOST_WATCHED else ADMISSION
         if self.steps % wait == 0:
             for watch, *slices in zip(watches, *map(_parts, window.latest(ADMISSION)), strict=True):
                 watch.admit(slices)
-        if self.steps < READY:
-            return []
-        found = [
-            _excursion(part, watched, *run)
-            for part, runs in zip(PARTS, ended, strict=True)
-            for run in runs.tolist()
-        ]
         # A cell that accounts for most of its row's excess is the better answer.
         return sorted(
             found, key=lambda one: -abs(one.observed - one.expected) * (1 + (one.part == "cell") / 2)
@@ -145,38 +150,32 @@ class Rates(Stateful):
         keys = self.cells.table.data["key"]
         self.cells.drop(np.isin(keys >> ROW_SHIFT, rows) | np.isin(keys & COLUMN_MASK, columns))
 
-    def _bar(self, watched: int, strongest: list[tuple[float, int]], most_doubt: float) -> float:
-        """The score that should turn up by chance well under once a week.
+    def _learn_chance(self, ended: list[Records], found: list[Excursion]) -> None:
+        self.reported = [entry for entry in self.reported if entry[0] > self.steps - WAKE]
+        self.reported += [(self.steps, one.row, one.column) for one in found if one.part != "cell"]
+        rows, columns, cells = ended
+        if self.reported and len(cells):
+            _, their_rows, their_columns = np.array(self.reported, float).T
+            keys = cells["key"]
+            cells = cells[
+                ~np.isin(keys >> ROW_SHIFT, their_rows) & ~np.isin(keys & COLUMN_MASK, their_columns)
+            ]
+        drop = jump = 0.0
+        for runs in filter(len, (rows, columns, cells)):
+            # A drop is reported as it reaches the bar, so its strength says nothing of where it would end.
+            drop = runs["strength"].max(where=(runs["run"] < 0) & ~runs["lasting"], initial=drop)
+            jump = runs["strength"].max(where=runs["run"] > 0, initial=jump)
+        self.drops.learn(drop)
+        self.jumps.learn(jump)
 
-        It is the higher of what the forecasts say, and where the tail of the scores really seen is heading.
-        """
-        bar = math.log((watched + 1) * SLICES_IN_WEEK / FALSE_A_WEEK)
-        scores = [max(score, CALM * bar) for score, _ in strongest]
-        if len(scores) >= COMMON // 2:
-            low, high = scores[0] if len(scores) == COMMON else CALM * bar, scores[-COMMON // 2]
-            weeks = min(self.steps / SLICES_IN_WEEK, 1)
-            heading = low + (high - low) * math.log2(COMMON / (FALSE_A_WEEK * weeks))
-            bar = min(max(bar, heading), most_doubt * bar)
-        return bar / math.sqrt(self._sensitivity)
 
-
-def _excursion(
-    part: Part,
-    watched: int,
-    key: int,
-    run: int,
-    lasting: bool,
-    score: float,
-    observed: float,
-    expected: float,
-) -> Excursion:
-    row, column = {"row": (key, None), "column": (None, key), "cell": (key >> ROW_SHIFT, key & COLUMN_MASK)}[
-        part
-    ]
-    probability = 1 / (1 + watched * math.exp(-score))
-    return Excursion(
-        part, row, column, lasting, abs(run), probability, expected / abs(run), observed / abs(run)
-    )
+def _excursion(part: Part, watched: int, run: Any) -> Excursion:
+    key, length = int(run["key"]), abs(int(run["run"]))
+    cell = key >> ROW_SHIFT, key & COLUMN_MASK
+    row, column = {"row": (key, None), "column": (None, key), "cell": cell}[part]
+    probability = 1 / (1 + watched * math.exp(-run["score"]))
+    expected, observed = (float(run[name]) / length for name in ("expected", "observed"))
+    return Excursion(part, row, column, bool(run["lasting"]), length, probability, expected, observed)
 
 
 def _parts(cells: Cells) -> list[tuple[Integers, Floats]]:
@@ -190,8 +189,9 @@ def _parts(cells: Cells) -> list[tuple[Integers, Floats]]:
 
 @kernel
 def _learn(
-    table: Records, keys: Integers, counts: Floats, total: float, bars: Floats, peaks: Floats, ended: Records
+    table: Records, keys: Integers, counts: Floats, total: float, bars: Records, ended: Records
 ) -> int:
+    bar = bars[0]
     found = place = 0
     for one in table:
         while place < len(keys) and keys[place] < one.key:
@@ -204,32 +204,33 @@ def _learn(
         if one.age >= STEADY:
             # It must be far from its share of this slice and from its own recent counts: otherwise it
             # only moves with the whole stream, or stands still while the rest moves.
-            high, low = max(forecast, one.recent), min(forecast, one.recent)
+            high, low = max(forecast, one.recent), min(forecast, one.recent + LEEWAY * math.sqrt(one.recent))
             way = 1 if count > JUMP * high and one.count > RARE else -1 if count < DROP * low else 0
-            lapsed = one.run * way <= 0 or abs(one.run) >= LONGEST_RUN * one.age
-            if lapsed and one.run:
-                rising = int(one.run > 0)
-                peaks[rising] = max(peaks[rising], one.score)
-                if abs(one.run) < SETTLED and one.score > bars[rising] * (BRIEF + BRIEF_DOUBT / one.age):
-                    found = _report(one, False, ended, found)
+            if one.run and (one.run * way <= 0 or abs(one.run) >= LONGEST_RUN * one.age):
+                strength, doubt = _standing(one, bar)
+                if strength >= CALM:
+                    brief = abs(one.run) < SETTLED and strength > doubt * (BRIEF + BRIEF_DOUBT / one.age)
+                    found = _report(one, False, brief, strength, ended, found)
                 one.run = 0
-            if not one.run:
+            if not one.run:  # a drop is judged by the habits from before it, and not by its own zeros
                 one.score, one.observed, one.expected = 0.0, 0.0, 0.0
+                one.worth = _worth(one, low * silence) * silence if way < 0 else 0.0
+            if way > 0:
+                one.score += _deviance(count, high, dispersion)
+            elif way and count:
+                one.score += _deviance(count, low, dispersion) * min(one.worth / silence, 1.0)
+            elif way:
+                one.score += low * one.worth
             if way:
-                mean = high if way > 0 else low
-                score = _deviance(count, mean, dispersion) if count else mean * silence
-                if way < 0:  # some members miss slices more often than their variance suggests
-                    excess = (one.zeros * one.age + 1) / (one.chance_zeros * one.age + 1)
-                    usual = -math.log(one.zeros) if one.zeros * one.age > 2 else np.inf
-                    score = min(max(score - math.log(max(excess, 1.0)), 0.0), usual if excess > 2 else np.inf)
                 one.run += way
-                one.score += score
                 one.observed += count
                 one.expected += forecast
+            bar.chances += _chance(low * silence, bar.prompt)
+
+            strength, doubt = _standing(one, bar)
             weighty = abs(one.run) <= QUICK or max(one.expected, one.observed) >= SLOW_EVENTS
-            if abs(one.run) >= SETTLED and one.score > bars[int(way > 0)] and weighty:
-                peaks[int(way > 0)] = max(peaks[int(way > 0)], one.score)
-                found = _report(one, True, ended, found)
+            if abs(one.run) >= SETTLED and strength > doubt and weighty:
+                found = _report(one, True, True, strength, ended, found)
                 one.age, one.run, forecast = 0, 0, count  # it starts again from its new level
             else:
                 reach = LEARNED_DEVIATIONS * math.sqrt(dispersion * (forecast + 1)) + forecast / 2
@@ -237,14 +238,42 @@ def _learn(
 
         one.age = min(one.age + 1, MEMORY)
         rate = 1 / one.age
-        one.count += rate * (count - one.count)
-        one.total += rate * (total - one.total)
+        pace = rate if one.run > 0 else max(rate, min(one.count / (ENOUGH_EVENTS * dispersion), 1 / STEADY))
+        one.count += pace * (count - one.count)
+        one.total += pace * (total - one.total)
         one.dispersion += rate * ((count - forecast) ** 2 / max(forecast, one.count, 1e-9) - one.dispersion)
         one.zeros += rate * ((count == 0) - one.zeros)
         one.chance_zeros += rate * (math.exp(-forecast * silence) - one.chance_zeros)
         if not one.run:
             one.recent += max(rate, 1 / SHORT_MEMORY) * (count - one.recent)
     return found
+
+
+@kernel
+def _standing(one: Records, bar: Records) -> tuple[float, float]:
+    """The strength of a member's run, and the strength that passes."""
+    regular = one["age"] >= MEMORY / 2 and one["dispersion"] < REGULAR
+    needed = bar["prompt"] if regular and SETTLED <= -one["run"] <= PROMPT else bar["needed"]
+    return one["score"] / needed, bar["jump_doubt"] if one["run"] > 0 else bar["drop_doubt"]  # type: ignore[return-value]
+
+
+@kernel
+def _chance(score: float, needed: float) -> float:
+    """That a member whose empty slices score this much passes promptly by chance, over e^−needed."""
+    if score * PROMPT <= needed or score > needed:
+        return 0.0
+    return math.exp(needed - score * max(math.ceil(needed / score), SETTLED))
+
+
+@kernel
+def _worth(one: Records, score: float) -> float:
+    """The share of an empty slice's score that stands: some miss more slices than their variance says."""
+    zeros, chance = one["zeros"] * one["age"], one["chance_zeros"] * one["age"]
+    excess = (zeros + 1) / (chance + math.sqrt(chance) + 1)
+    left = score - math.log(max(excess, 1.0))
+    if excess > 2 and zeros > 2:
+        left = min(left, -math.log(one["zeros"]))
+    return max(left, 0.0) / score
 
 
 @kernel
@@ -256,8 +285,9 @@ def _deviance(count: float, mean: float, dispersion: float) -> float:
 
 
 @kernel
-def _report(one: Records, lasting: bool, ended: Records, found: int) -> int:
+def _report(one: Records, lasting: bool, passed: bool, strength: float, ended: Records, found: int) -> int:
     entry = ended[found]
-    entry.key, entry.run, entry.lasting = one["key"], one["run"], lasting
+    entry.key, entry.run, entry.lasting, entry.passed = one["key"], one["run"], lasting, passed
     entry.score, entry.observed, entry.expected = one["score"], one["observed"], one["expected"]
+    entry.strength = strength
     return found + 1

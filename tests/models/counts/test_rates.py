@@ -31,6 +31,22 @@ def test_the_part_that_moved_is_named_first(part, where, factor):
     assert lead.observed == pytest.approx(moved[where].sum(), rel=0.1)
 
 
+@pytest.mark.parametrize(("mean", "factor"), [(4, 0), (20, 0), (4, 10), (4, 100)])
+def test_the_thirtieth_incident_is_named_as_promptly_as_the_first(mean, factor):
+    starts = range(300, 3300, 100)
+
+    def counts(number, random):
+        means = MEANS * mean / 8
+        if number >= starts[0] and number % 100 < 30:
+            means.flat[number // 100] *= factor
+        return random.poisson(means)
+
+    found = excursions(counts, starts[-1] + 10)
+    for start in starts:
+        named = [(one.row, one.column) for number in range(start, start + 5) for one in found.get(number, [])]
+        assert divmod(start // 100, 10) in named
+
+
 def test_a_second_excursion_owes_nothing_to_the_first():
     moved = MEANS.copy()
     moved[3, 3] = 200
