@@ -1,5 +1,6 @@
 """Turns named signals over time into change points: merged, explained, muted and remembered."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -30,6 +31,7 @@ class Signal:
     shown: Callable[[Floats], ArrayLike] = np.asarray  # from the detector's scale back to people's
     smallest: float = 0.0  # the least movement that matters, on the detector's scale
     visible: float = 0.0  # and on people's, in the part that moved most
+    weekend: float = math.inf  # the largest step to put down to a first weekend, on the detector's scale
 
 
 @dataclass
@@ -102,9 +104,8 @@ class Alarms(Stateful):
         self._mute = frozenset(mute)
         self.detectors = Detectors()
         for signal in signals:
-            setattr(
-                self.detectors, signal.name, ChangeDetector(sensitivity, periods, signal.smallest, insist)
-            )
+            detector = ChangeDetector(sensitivity, periods, signal.smallest, insist, signal.weekend)
+            setattr(self.detectors, signal.name, detector)
         self.steps = 0
         self.raised = 0
         self.times = Rows("f8", page=32)  # a ring: when each recent step began
@@ -137,7 +138,7 @@ class Alarms(Stateful):
             detector = self.detectors[name]
             if name not in values and not detector.seen:
                 continue
-            if alarm := detector.update(values.get(name, np.nan), variances.get(name, 0.0)):
+            if alarm := detector.update(values.get(name, np.nan), variances.get(name, 0.0), (start, end)):
                 kind, index, length, probability, before, after = alarm
                 ago = detector.seen - 1 - index
                 found.append(self._finding(name, kind, ago, length, probability, before, after))
@@ -158,6 +159,13 @@ class Alarms(Stateful):
         for name in self._signals:
             if name in values or self.detectors[name].seen:
                 self.detectors[name].skip(count, values.get(name, np.nan))
+
+    def rewind(self, count: int) -> None:
+        """Take back the last `count` steps, whose time has not passed after all. Their events stand."""
+        for name in self._signals:
+            self.detectors[name].rewind(count)
+        self.steps = max(self.steps - count, 0)
+        self.lately, self.excused = [], []
 
     def excuse(self, *signals: str) -> None:
         """The coming step will move these for a reason of the caller's own. Each is written as a mute is."""
@@ -204,7 +212,7 @@ class Alarms(Stateful):
         """Whether an event has covered this already. A finding that names new drivers is news."""
         if not finding.drivers:  # a faint signal may place a change too early, and raise it late
             events = self._lately(finding, ahead=CONTEXT)
-            return any(finding.signal in event.signals or not event.parts for event in events)
+            return any(finding.signal in one.signals or not one.parts or one.signals[1:] for one in events)
         named = [part for event in self._lately(finding, behind=CONTEXT) for part in event.parts]
         return len(self._lately(finding)) >= MOST_TOGETHER or all(
             any(_overlap(part, (driver.row, driver.column)) for part in named) for driver in finding.drivers
@@ -233,7 +241,7 @@ class Alarms(Stateful):
         began = format_time(self.times.data[step % TIMES_KEPT])
         named = {finding.signal: finding for finding in reversed(group)}
         signals = list(dict.fromkeys(finding.signal for finding in group))
-        clauses = [str(named[signal]) for signal in signals]
+        clauses = list(map(str, group))
         story = " and ".join(filter(None, [", ".join(clauses[:-1]), clauses[-1]]))
         opening = "From" if lead.kind == "change" else "Briefly, at"
         drivers = [driver for finding in group for driver in finding.drivers]

@@ -13,6 +13,7 @@ from .noise import MEMORY, WARM_UP, Noise, squared_distance
 from .runs import SETTLED, Runs
 from .season import Season, present_mean
 from .standing_out import stands_out
+from .weekends import is_midnight, is_weekend
 
 HAZARD = 0.01
 CERTAINTY = 0.8  # the posterior probability at which a change is raised
@@ -67,6 +68,7 @@ class ChangeDetector(Stateful):
         periods: Iterable[int] | None = None,
         smallest: float = 0.0,
         insist: bool = False,
+        weekend: float = math.inf,
     ) -> None:
         """
         Args:
@@ -74,12 +76,15 @@ class ChangeDetector(Stateful):
             periods: The lengths of season to consider. By default they are looked for in the series.
             smallest: The least movement that matters, in the series' own units.
             insist: Use the longest of `periods` that has been seen twice, whether or not it helps.
+            weekend: The largest step that may be put down to a first weekend, in the series' own units.
         """
         if not 0 < sensitivity < math.inf:
             raise ValueError(f"sensitivity must be above 0, unlike {sensitivity}")
         self._sensitivity = sensitivity
         self._hazard = min(HAZARD * sensitivity**3, 0.2)
         self._smallest = smallest / sensitivity
+        self._weekend = weekend / sensitivity
+        self._span: tuple[float, float] | None = None
         self.season = Season(None if periods is None else tuple(periods), insist)
         self.forget()
 
@@ -110,11 +115,15 @@ class ChangeDetector(Stateful):
     def ready(self) -> bool:
         return bool(len(self.runs.runs))
 
-    def update(self, x: ArrayLike, variance: float = 0.0) -> Alarm | None:
+    def update(
+        self, x: ArrayLike, variance: float = 0.0, span: tuple[float, float] | None = None
+    ) -> Alarm | None:
         """Take the next number or vector. NaN is a missing point.
 
         `variance` is the least noise that this point is known to have, as a count from a small sample does.
+        `span` is when it began and ended, in epoch seconds, to tell a first weekend from a change.
         """
+        self._span = span
         point = self._point(x)
         index = self.seen
         self.season.record(point)
@@ -143,6 +152,14 @@ class ChangeDetector(Stateful):
         self.season.record(self._point(x), count)
         self.jumped = None
 
+    def rewind(self, count: int) -> None:
+        """Take back the last `count` points."""
+        if count >= min(self.seen, len(self.season.past)):
+            return self.forget()
+        self.season.rewind(count)
+        self.changed, self.shift = min(self.changed, self.seen), np.zeros(0)
+        return self._warm_up()
+
     def movement(self, start: int, stop: int) -> Movement:
         """Compare the points from `start` up to `stop` with those just before."""
         first = self._context(start)
@@ -161,18 +178,33 @@ class ChangeDetector(Stateful):
         away, now = self.movement(start, self.seen - 1), self.movement(start, self.seen)
         length = self.seen - start
         latest = (now.after - now.before) * length - (away.after - away.before) * (length - 1)
-        return self._deviations(latest) < self._deviations(away.after - away.before) / 2
+        shift = away.after - away.before
+        return self._deviations(latest) < self._deviations(latest - shift)
 
     def matters(self, start: int, stop: int) -> bool:
         """Whether the movement over these points is large enough, and not the season's doing."""
         before, after, _ = self.movement(start, stop)
-        least = max(self._smallest, FIRST_WEEK * self.season.unexplored / self._sensitivity)
+        least = max(self._smallest, self._first_weekend(start, stop, after - before))
         large = self._deviations(after - before) > LEAST_SHIFT / self._sensitivity
         return bool(
             large
             and np.linalg.norm(after - before) > least
             and not self._precedent(start, stop, after - before)
         )
+
+    def _first_weekend(self, start: int, stop: int, shift: Floats) -> float:
+        """How large a movement may be put down to a weekend, until one has been seen."""
+        most = FIRST_WEEK * self.season.unexplored / self._sensitivity
+        if not most or not self._span:
+            return most
+        step = self._span[1] - self._span[0]
+        began = self._span[1] - (self.seen - start) * step
+        if not is_weekend(began, step):
+            return 0.0
+        earlier, later = self.season.points(self._context(start), start), self.season.points(start, stop)
+        if (present_mean(later) - present_mean(earlier)) @ shift < UNEXPLAINED * (shift @ shift):
+            return most  # the series stayed where it was, and only its usual day failed to come
+        return min(most, self._weekend) if is_midnight(began, step) else 0.0
 
     def _precedent(self, start: int, stop: int, shift: Floats) -> bool:
         """Whether the series did much the same a cycle ago, or a little earlier or later than that."""
@@ -261,7 +293,8 @@ class ChangeDetector(Stateful):
         probability, start = self.runs.begun(
             max(self.changed + APART, index - HORIZON, WARM_UP), stop - SETTLED
         )
-        if probability > CERTAINTY:
+        brief = self.jumped is not None and index - self.jumped < SETTLED and self.came_back(self.jumped)
+        if probability > CERTAINTY and not brief:
             alarm = self._alarm("change", start, stop, probability)
             # A movement that does not matter yet may be the start of one that does.
             if alarm or stop - start > CONTEXT + 2 * self.season.slack:

@@ -65,6 +65,13 @@ class Season(Stateful):
         self.past.data[at], self.past.touched[at] = point, True
         self.seen = end
 
+    def rewind(self, count: int) -> None:
+        """Take back the last points, of which there must be fewer than are kept."""
+        at = np.arange(self.seen - count, self.seen) % len(self.past)
+        self.past.data[at], self.past.touched[at] = np.nan, True
+        self.seen -= count
+        self.reviewed = min(self.reviewed, self.seen)
+
     def points(self, start: int, stop: int) -> Floats:
         """These points of the series, with NaN for any that is not kept."""
         indices = np.arange(start, stop)

@@ -99,6 +99,14 @@ class CoClusters(Stateful):
             self.per_slice.amend(number, late, ~find(self.window.slices[number][0], late.keys)[1])
         self.window.add(number, late)
 
+    def rewind(self, first: int) -> None:
+        """The slices from this one on will be learned again."""
+        for shelf in (self.window.slices, self.per_slice.labels):
+            for number in [number for number in shelf if number >= first]:
+                del shelf[number]
+        if self.window.dropped is not None:
+            self.window.dropped = min(self.window.dropped, first - 1)
+
     def forget(self, rows: Integers, columns: Integers) -> None:
         """These numbers, which are nowhere in the window, will be given to other rows and columns."""
         self.pooled.forget(rows, columns)

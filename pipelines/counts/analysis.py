@@ -36,7 +36,7 @@ from .members import Members
 Publish = Callable[[str, Sequence[str | None], Iterable[bytes | None]], None]
 
 SIGNALS = (
-    Signal("volume", "the volume", lambda level: np.maximum(np.expm1(level), 0), smallest=0.15),
+    Signal("volume", "the volume", lambda level: np.maximum(np.expm1(level), 0), smallest=0.15, weekend=0.6),
     Signal("alpha", "the share of row cluster {}", from_log_ratios, visible=0.06),
     Signal("beta", "the share of column cluster {}", from_log_ratios, visible=0.06),
     Signal("pi", "the sparsity", expit, smallest=0.1, visible=0.005),
@@ -111,6 +111,13 @@ class Analysis(Stateful):
             summary = msgspec.json.decode(self.history[number], type=SliceSummary)
             summary.events = _plain(summary.events + float(events.counts.sum()))
             self.history[number] = encode(summary)
+
+    def rewind(self, numbers: range) -> None:
+        """These slices were closed by a wrong clock, and are still to come."""
+        self.model.rewind(numbers.start)
+        self.alarms.rewind(len(numbers))
+        for number in filter(numbers.__contains__, self.history):
+            del self.history[number]
 
     def forget_idle(self, waiting: Callable[[], Cells]) -> None:
         if self.model.steps % FORGETTING:

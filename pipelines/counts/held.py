@@ -1,6 +1,7 @@
 """Events whose time is far from the clock. Later events either bear them out or condemn them."""
 
 import math
+from itertools import takewhile
 from statistics import median_low
 
 import msgspec
@@ -9,7 +10,7 @@ import numpy as np
 from ...models.stateful import Shelf, Stateful
 from ...schemas.events import DeadLetter
 from ...schemas.times import format_time
-from .clock import CROWD, FIRST_WITNESSES, GRACE, MOST_HELD, WITNESSES, Clock
+from .clock import FIRST_WITNESSES, GRACE, MOST_HELD, WITNESSES, Clock
 
 ALONE = 30.0  # seconds that a stream's only event waits, if it is not from the future, before it is believed
 CLOCK_ERROR = 86_400.0  # by which a believable event may be ahead of its message's timestamp
@@ -28,7 +29,6 @@ class HeldEvent(msgspec.Struct, array_like=True):
 class Held(Stateful):
     def __init__(self, seconds: float, window: int) -> None:
         self._reach = seconds * window
-        self._window = window
         self.events: Shelf[int, tuple[float, bytes]] = Shelf()  # by arrival: its time, and a `HeldEvent`
         self.count = 0  # of all that were ever held
         self.doubted = (0, 0.0)  # those before this one were here at this moment of waiting
@@ -52,36 +52,44 @@ class Held(Stateful):
         state = clock.state
         streak = [n for n in self.events if n >= self.count - state["far"]]
         enough = len(streak) >= (WITNESSES if clock.started else FIRST_WITNESSES)
-        if quiet or state["far"] >= CROWD or (enough and clock.waited >= state["far_since"] + GRACE):
+        alone = clock.waited >= state["far_since"] + state["far_wait"]
+        if final or state["far"] >= state["far_crowd"] or (alone and (enough or quiet)):
             times = [time for n in streak if not math.isnan(time := self.events[n][0])]
             furthest = math.inf if clock.started or quiet else self._reach  # a leap needs a grace of its own
             if not clock.started:
-                self._start(clock, sorted(times), final)
+                self._start(clock, times, final)
             if clock.started:
                 self._leap(clock, times, 2 if quiet else WITNESSES, furthest, final)
         if not clock.started:
             return [], []
 
-        limit = clock.reached + self._window
-        near = [n for n, (time, _) in self.events.items() if math.isnan(time) or clock.number(time) <= limit]
+        limit = clock.furthest
+        near = [n for n, (time, _) in self.events.items() if not time >= limit]
         taken = [self._take(n) for n in near]
         if near:  # those that came before an event that was believed are no longer the latest word
             state["far_since"] = clock.waited
             state["far"] = min(state["far"], self.count - 1 - near[-1])
-        letters = [self._condemn(self._take(n), clock) for n in self._expired(clock, final)]
-        return taken, letters
+        expired = [self._take(n) for n in self._expired(clock, final)]
+        # One that is only just too far is no different from those that were believed.
+        taken += [event for event in expired if event.time < limit + GRACE]
+        return taken, [self._condemn(event, clock) for event in expired if event.time >= limit + GRACE]
 
-    def _start(self, clock: Clock, times: list[float], final: bool) -> None:
-        """Start at the earliest time that has a fair share of the others close behind it."""
-        state = clock.state
+    def _start(self, clock: Clock, arrived: list[float], final: bool) -> None:
+        """Start at the earliest time that has a fair share of the others close behind it.
+
+        Two or more earlier times that also came first are a slow beginning, and no mistake.
+        """
+        state, times = clock.state, sorted(arrived)
         gaps = np.diff(times).tolist()
         reach = max(self._reach, SPACING * len(times) * median_low(gaps) if len(gaps) > 1 else 0)
         company = np.searchsorted(times, np.add(times, reach), side="right") - np.arange(len(times))
         sound = np.flatnonzero(company >= max(2, len(times) // 4))
-        if len(sound) or not times:
-            clock.move(times[sound[0]] if times else 0.0)
-        elif final or len(times) >= FIRST_WITNESSES:
-            clock.move(median_low(times))
+        if not times:
+            clock.move(0.0)
+        elif len(sound) or final or len(times) >= FIRST_WITNESSES:
+            start = times[sound[0]] if len(sound) else median_low(times)
+            early = set(takewhile(lambda time: time < start, arrived))
+            clock.move(min(early) if len(early) > 1 else start)
         elif clock.waited >= state["heard"] + ALONE and not times[-1] > state["sent"] + CLOCK_ERROR:
             clock.move(times[-1])
 
@@ -100,7 +108,7 @@ class Held(Stateful):
                 break
             if leap > self._reach:
                 state["usual_leap"] = min(SPACING * leap, LONGEST_USUAL)
-            clock.move(time, clock.waited - state["heard"] if on_time else 0.0)
+            clock.leap(time, clock.waited - state["heard"] if on_time else 0.0)
 
     def _expired(self, clock: Clock, final: bool) -> list[int]:
         """Those that the stream went on without, once they have had their grace."""

@@ -16,7 +16,7 @@ from ..alarms import Alarms
 from ..base import Pipeline, encode
 from . import views
 from .analysis import Analysis
-from .slicer import Closed, Empty, Slicer, Step
+from .slicer import Closed, Empty, Reopened, Slicer, Step
 
 
 class CountsPipeline(Pipeline[CountsSettings]):
@@ -81,6 +81,8 @@ class CountsPipeline(Pipeline[CountsSettings]):
         for step in steps:
             if isinstance(step, Empty):
                 self.analysis.close_empty(*step)
+            elif isinstance(step, Reopened):
+                self.analysis.rewind(step.numbers)
             elif not isinstance(step, Closed):  # it was accepted, and held, until now
                 self.condemned += 1
                 self._publish(DEAD_LETTERS, [None], [encode(step)])

@@ -38,7 +38,13 @@ class Empty(NamedTuple):
     believed: bool = True  # false if only a stray timestamp says that this time passed at all
 
 
-Step = Closed | Empty | DeadLetter
+class Reopened(NamedTuple):
+    """Slices that closed only because a producer's clock ran ahead."""
+
+    numbers: range
+
+
+Step = Closed | Empty | Reopened | DeadLetter
 
 
 class Slicer(Stateful):
@@ -160,8 +166,11 @@ class Slicer(Stateful):
                 yield timely[at].letter
 
     def _advance(self, quiet: bool = False) -> Iterator[Step]:
-        yield from self._release(quiet)
         clock = self.clock
+        if numbers := clock.go_back():
+            self.closed = max(self.closed - len(numbers), 1)
+            yield Reopened(numbers)
+        yield from self._release(quiet)
         if clock.started and (stop := clock.complete(self.waiting.crowded)) > clock.open:
             yield from self._close(stop)
         if not clock.started:

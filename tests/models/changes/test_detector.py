@@ -44,6 +44,34 @@ def test_a_jump_that_comes_back_is_a_spike_and_no_change(length):
     assert alarms(series) == [("spike", 90)]
 
 
+def test_a_dip_of_two_points_that_rebounds_is_a_spike():
+    series = noise(200)
+    series[90:93] += -12, -11, 4
+    assert alarms(series) == [("spike", 90)]
+
+
+@pytest.mark.parametrize(
+    ("hour", "fall", "raised"),
+    [(72, 0.4, True), (130.25, 0.4, True), (120, 0.7, True), (120, 0.4, False)],
+    ids=["on Thursday", "off the hour", "by half", "as Saturday begins"],
+)
+def test_in_the_first_week_only_what_looks_like_a_weekend_is_excused(hour, fall, raised):
+    monday, step, start = 4 * 86_400, 300, round(12 * hour)
+    points = np.arange(start + 20)
+    series = np.sin(2 * np.pi * points / 288) + noise(len(points)) / 50 - fall * (points >= start)
+    detector = ChangeDetector(periods=calendar_periods(step), weekend=0.6)
+    spans = [(time, time + step) for time in monday + step * points]
+    found = filter(None, map(detector.update, series, 0 * points, spans))
+    assert [alarm.index for alarm in found if alarm.index > 2 * 288] == [start] * raised
+
+
+def test_points_that_are_taken_back_leave_the_season_in_step():
+    series, detector = office(30), ChangeDetector(periods=(24, 168))
+    alarms([*series[:500], *series[:30]], detector)
+    detector.rewind(30)
+    assert alarms(series[500:], detector) == []
+
+
 def test_a_constant_series_can_change_and_change_back():
     assert alarms([0] * 50 + [1] * 50 + [0] * 50) == [("change", 50), ("change", 100)]
 

@@ -93,9 +93,9 @@ def test_a_cell_that_stops_is_named_though_another_jumped_with_it():
         events = busy(number, 5 * (number < 60))
         events[7]["count"] *= 100 if number >= 60 else 1
         run.send(events)
-    named = [(one["drivers"][0]["row"], one["drivers"][0]["column"]) for one in run["change-points"]]
-    assert named == [("r1", "c1"), ("r0", "c0")]
-    assert len({one["id"] for one in run["change-points"]}) == 2
+    (alarm,) = run["change-points"]
+    assert "row “r1” × column “c1” rose" in alarm["summary"]
+    assert "row “r0” × column “c0” fell" in alarm["summary"]
 
 
 def test_a_muted_direction_raises_nothing():

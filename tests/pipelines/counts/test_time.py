@@ -1,11 +1,15 @@
 import base64
 import json
+from itertools import accumulate
 
 import pytest
 from count_streams import MINUTE, Run, at, number_of, steady
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from gingham.pipelines.counts import waiting
 from gingham.pipelines.counts.analysis import JUDGED_EMPTY
+from gingham.pipelines.counts.strays import RETURNING
 
 YEAR = 525_600  # slices
 
@@ -188,3 +192,82 @@ def test_a_long_slice_needs_no_more_room_than_its_cells(monkeypatch):
     stored = run.pipeline.slicer.waiting
     assert len(stored.log) + len(stored.cells().keys) < 64 + 16
     assert run.finish().volumes() == {0: 5000}
+
+
+def live(run, seconds, lead=0, stamped_wrong=True, size=1):
+    """A producer that sends every second, with a clock that is `lead` seconds ahead."""
+    for second in seconds:
+        time = at(0) + second + lead
+        events = [
+            {"row": "wrong" if lead else "sound", "column": 0, "time": time + k / size} for k in range(size)
+        ]
+        run.send(events, sent=time if stamped_wrong else time - lead)
+
+
+def rejected_rows(run):
+    return [json.loads(letter["text"])["row"] for letter in run["dead-letters"]]
+
+
+@pytest.mark.parametrize("lead", [3600, MINUTE * YEAR])
+@pytest.mark.parametrize("stamped_wrong", [True, False])
+def test_a_wrong_clock_cannot_move_a_live_stream_by_a_burst_or_in_a_lull(lead, stamped_wrong):
+    run = Run()
+    live(run, range(120))
+    live(run, [120], lead, stamped_wrong, size=1500)
+    live(run, range(120, 150))
+    live(run, range(150, 180), lead, stamped_wrong)
+    live(run, range(180, 300))
+    assert run.volumes() == full(4, 60) | {2: 30}
+    assert rejected_rows(run) == ["wrong"] * 1530
+
+
+@pytest.mark.parametrize("lead", [30, 300])
+def test_slices_wait_for_sound_producers_beside_a_clock_that_is_a_little_fast(lead):
+    run = Run()
+    for second in range(20 * MINUTE):
+        live(run, [second])
+        live(run, [second] * (second >= MINUTE), lead, size=6)
+    assert [run.volumes()[number] for number in range(7, 19)] == [7 * 60] * 12
+    assert run.pipeline.status().late == 0
+
+
+@pytest.mark.parametrize("lead", [3600, MINUTE * YEAR])
+@pytest.mark.parametrize("stamped_wrong", [True, False])
+def test_a_clock_that_was_led_astray_comes_back_and_is_not_led_again(lead, stamped_wrong):
+    run = Run()
+    live(run, range(0, 20 * MINUTE, 5))
+    live(run, range(20 * MINUTE, 30 * MINUTE, 5), lead, stamped_wrong)
+    assert max(run.volumes()) > lead / MINUTE
+    for second in range(30 * MINUTE, 60 * MINUTE, 5):
+        live(run, [second] * (second // MINUTE // 5 != 8))
+        live(run, [second], lead, stamped_wrong)
+    volumes = {one.time: one.events for one in run.pipeline.overview().history}
+    assert list(volumes.values())[-28:] == [12] * 9 + [0] * 5 + [12] * 14
+    assert number_of(run.pipeline.status().open_from) == 59
+    assert rejected_rows(run).count("sound") < RETURNING
+
+
+def test_history_goes_on_after_a_stretch_with_wrong_times():
+    run = Run().steady(range(20)).steady(range(YEAR, YEAR + 3), 600).steady(range(20, 40)).finish()
+    assert [run.volumes()[number] for number in range(21, 40)] == [20] * 19
+    assert len(run["dead-letters"]) < RETURNING
+
+
+def test_neither_a_backfill_nor_a_slow_clock_takes_back_a_real_gap():
+    run, gap = Run(), 5 * 3600
+    live(run, [*range(0, 600, 5), *range(gap, gap + 600, 5)])
+    run.send([event for number in range(10, 30) for event in steady(number)], sent=at(0) + gap + 600)
+    live(run, range(gap + 600, gap + 700, 5), lead=-2 * 3600)
+    live(run, range(gap + 700, gap + 1200, 5))
+    assert "sound" not in rejected_rows(run)
+    assert number_of(run.pipeline.status().open_from) == gap / MINUTE + 19
+
+
+@settings(max_examples=15)
+@given(st.lists(st.sampled_from([0, 0.5, 20, 300, 900, 4000, 40_000]), min_size=40, max_size=80))
+def test_a_backlog_with_true_gaps_of_any_size_loses_nothing(gaps):
+    run, gaps = Run(), [5, *gaps, 5]
+    for place, time in enumerate(accumulate(gaps, initial=at(0))):
+        run.send({"row": 0, "column": 0, "time": time - place % 2}, time, place % 3)
+    assert run.idle(10).finish()["dead-letters"] == []
+    assert sum(run.volumes().values()) + run.pipeline.status().late == len(gaps) + 1
