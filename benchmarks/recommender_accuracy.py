@@ -11,8 +11,8 @@ from threadpoolctl import threadpool_limits
 
 from gingham.models import Ranker, RatingModel
 from gingham.models.ratings.baselines import Popularity
+from gingham.models.ratings.clock import SESSION_SECONDS
 from gingham.models.ratings.simulation import simulate_ratings
-from gingham.models.ratings.steps import SESSION_SECONDS
 from gingham.pipelines import Recommender
 from gingham.pipelines.ratings.evaluation import (
     LEAST_STRIDE,

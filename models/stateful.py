@@ -1,5 +1,6 @@
 """How a model declares what must survive a restart."""
 
+import math
 from collections.abc import Iterator, MutableMapping
 from typing import Any, Generic, TypeVar
 
@@ -79,7 +80,7 @@ class Rows:
 
 def as_bytes(rows: NDArray[Any]) -> NDArray[np.uint8]:
     """A view with one line of bytes to a row. numpy copies this far faster than it copies records."""
-    return np.ndarray((len(rows), rows.itemsize * int(np.prod(rows.shape[1:]))), np.uint8, rows)
+    return np.ndarray((len(rows), rows.itemsize * math.prod(rows.shape[1:])), np.uint8, rows)
 
 
 class Shelf(MutableMapping[K, V], Generic[K, V]):

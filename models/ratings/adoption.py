@@ -25,7 +25,7 @@ def adopt(
     user_here[users] = new_users  # the last place in each is what NONE reads
     item_here[: min(len(new_items), len(old.items))] = new_items[: len(old.items)]
     new.reserve(int(new_users.max(initial=NONE)) + 1, int(item_here.max()) + 1)
-    new.items_seen = max(new.items_seen, int(item_here[: old.items_seen].max(initial=NONE)) + 1)
+    new.tally["items_seen"] = max(new.items_seen, int(item_here[: old.items_seen].max(initial=NONE)) + 1)
     if old.events > new.events or not new.space.epoch:
         _follow(new, old, item_here)
     _take_items(new, old, item_here)
@@ -37,7 +37,7 @@ def adopt(
     cells = old.space.block.data
     new.space.block.append(_moved(cells[cells["change"] != 0], user_here, item_here))
     new.block_size = max(new.block_size, len(new.space.block) + 1)
-    new.exchange.pairs_elsewhere = int(new.items.data["count"].sum()) - len(new.history.pairs)
+    new.tally["pairs_elsewhere"] = int(new.items.data["count"].sum()) - len(new.history.pairs)
 
 
 def _moved(records: Records, user_here: Integers, item_here: Integers) -> Records:
@@ -56,7 +56,7 @@ def _follow(new: "RatingModel", old: "RatingModel", item_here: Integers) -> None
     new.revised_at, new.exchange.began_at = old.revised_at, old.clock["age"][0].copy()
     new.space.copy_from(old.space, item_here[: len(old.space.rows)])
     new.amounts.copy_from(old.amounts)
-    vars(new.blend).update({name: array.copy() for name, array in vars(old.blend).items()})
+    new.blends = old.blends.copy()
 
 
 def _take_items(new: "RatingModel", old: "RatingModel", item_here: Integers) -> None:

@@ -12,8 +12,10 @@ from ..compiled import kernel
 from .arrays import NONE, Record
 
 BUZZ, TREND, FASHION, MEMORY = range(HORIZONS := 4)
+OPENING, WITHIN = range(MOMENTS := 2)  # of a session
 
 HOUR, DAY = 3600.0, 86_400.0
+SESSION_SECONDS = 1800.0
 DEFAULT_EVENTS = (150, 1200, 6000, 25_000)
 DEFAULT_SECONDS = (0.75 * HOUR, 6 * HOUR, 3 * DAY, 30 * DAY)
 LONGEST_STEP = 8.0  # half-lives: no pause, and no wrong time, wipes the past out altogether

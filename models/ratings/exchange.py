@@ -12,7 +12,7 @@ from ..arrays import Records
 from ..compiled import kernel
 from ..stateful import Rows, Stateful
 from .arrays import NONE, Numbers
-from .blend import Blend
+from .blend import average
 from .clock import HORIZONS, MEMORY
 from .profiles import ITEM
 from .reports import (
@@ -50,7 +50,6 @@ class Exchange(Stateful):
         self.began_at = np.zeros(HORIZONS)  # the clock's ages
         self.aged = np.zeros(HORIZONS)  # how far they moved in the last round
         self.aged_before = np.zeros(HORIZONS)  # and in the one before, which is the one to be merged
-        self.pairs_elsewhere = 0  # that other shards hold
         self.restored()
 
     def restored(self) -> None:
@@ -67,36 +66,35 @@ class Exchange(Stateful):
         self.before.resize(len(self.changed))
         table.take(self.changed.data[start:], out=self.before.data[start:], mode="clip")
 
-    def drop(self, item: int, users_elsewhere: int) -> None:
+    def drop(self, item: int) -> None:
         """Every shard deletes an item for itself, so nothing about it is reported."""
-        self.pairs_elsewhere -= users_elsewhere
         if item < len(self._places) and (place := self._places[item]) != NONE:
             self.changed.data[place], self.changed.touched[place] = NONE, True
             self.before.reset(place)
             self._places[item] = NONE
 
-    def report(self, table: Records, clock: Records, trace: Trace, blend: Blend) -> Report:
+    def report(self, table: Records, clock: Records, trace: Trace, blends: Records) -> Report:
         items = np.flatnonzero(self._places != NONE).astype(np.int32)
         rows, common = np.zeros(len(items), ROW), np.zeros(1, COMMON)
         write_changes(rows, items, table, self.before.data, self._places, clock[0])
         write_uses(rows, np.searchsorted(items, trace.items).astype(np.int32), trace.uses)
         self.aged_before = self.aged
         self.aged, self.began_at = clock["age"][0] - self.began_at, clock["age"][0].copy()
-        common[0] = clock["now"][0], self.aged, trace.lens, trace.within, blend.weights, blend.lessons
+        common[0] = clock["now"][0], self.aged, trace.lens, trace.within, blends["weights"], blends["lessons"]
         self._places[items] = NONE
         self.changed.resize(0)
         self.before.resize(0)
         return Report(items, rows, common[0])
 
     def merge(
-        self, reports: Sequence[Report], table: Rows, clock: Records, space: ItemSpace, blend: Blend
+        self, reports: Sequence[Report], table: Rows, clock: Records, space: ItemSpace, blends: Records
     ) -> None:
         commons = np.array([report.common for report in reports], COMMON).ravel()
         if not (self.aged.any() or self.aged_before.any()):  # no event of its own moves this shard's clock
             clock["age"] = self.began_at = self.began_at + commons["aged"].max(0)
             clock["now"] = np.fmax.reduce(commons["now"], initial=clock["now"][0])
         fading = np.exp2(-self.aged)
-        blend.average(commons["weights"], commons["lessons"])
+        average(blends, commons["weights"], commons["lessons"])
 
         heard = np.zeros(len(table), bool)
         for report in reports:
@@ -111,7 +109,6 @@ class Exchange(Stateful):
             )
         apply_changes(table.data, items, totals, clock[0], fading)
         table.touched[items] = True
-        self.pairs_elsewhere += int(totals["users"].sum())
         if len(items):
             space.absorb(traces, items, places, fading[MEMORY])
 

@@ -71,3 +71,21 @@ def taste_of(user: Record, entries: Records, directions: Singles) -> Singles:
     for horizon in range(HORIZONS):
         taste[FIRST_POPULARITY + horizon, FIRST_HEAT + horizon] = 1
     return taste
+
+
+@kernel
+def combine(traits: Singles, taste: Singles, sparse: Singles) -> Singles:
+    """[traits·tasteᵀ, sparse], with no work on the parts of a taste that are always zero."""
+    features = np.empty((len(traits), DENSE + sparse.shape[1]), np.float32)
+    for row in range(len(traits)):
+        for feature in range(APPEAL):
+            features[row, feature] = dot(traits[row], taste[feature])
+        appeal = np.float32(0)
+        for trait in range(FIRST_FACTOR, FIRST_HEAT):
+            appeal += traits[row, trait] * taste[APPEAL, trait]
+        features[row, APPEAL] = appeal
+        for feature in range(USERS, DENSE):
+            features[row, feature] = traits[row, FAME + feature - USERS]
+        for feature in range(sparse.shape[1]):
+            features[row, DENSE + feature] = sparse[row, feature]
+    return features

@@ -11,19 +11,19 @@ from ..stateful import Stateful
 from .adoption import adopt
 from .amounts import Amounts
 from .arrays import NONE, Numbers, Singles
-from .blend import Blend
+from .blend import new_blends
 from .block import CELL
 from .clock import MEMORY, fade, half_lives, new_clock
 from .exchange import Exchange, Report
 from .features import describe, taste_of
-from .history import History, has_room
+from .history import History
 from .leads import gather
 from .learner import GUESS, new_shared
-from .lessons import draw_rivals, stands_for
 from .levels import ODDS, new_levels
 from .profiles import MAX_LEVELS, TOP_MARK, first_factors, item_table, user_table
 from .space import ItemSpace, Trace
-from .steps import EVENT, HIGH_MARK, OUTCOME, Tables, forget_pairs, learn_events, moment_of, predict_events
+from .steps import EVENT, HIGH_MARK, OUTCOME, forget_pairs, learn_events, moment_of, predict_events
+from .tables import TALLY, Tables
 
 SMALL_BLOCK = 500  # events. Blocks double up to this, and then grow with the stream.
 BLOCKS_BEHIND = 16  # the item space lacks at most one part in this many of all events
@@ -72,13 +72,13 @@ class RatingModel(Stateful):
         self.items = item_table()
         self.history = History()
         self.space = ItemSpace()
-        self.blend = Blend()
+        self.blends = new_blends()
         self.amounts = Amounts()
         self.exchange = Exchange()
         self.shared = new_shared()
         self.levels = new_levels(self._size)
         self.clock = new_clock()
-        self.items_seen = 0  # one more than the highest number in any event so far
+        self.tally = np.zeros(1, TALLY)
         self.block_size = 1
         self.revised_at = 0.0  # the age of the memory at the last revision
 
@@ -92,6 +92,15 @@ class RatingModel(Stateful):
     @property
     def events(self) -> int:
         return int(self.clock["events"][0])
+
+    @property
+    def items_seen(self) -> int:
+        return int(self.tally["items_seen"][0])
+
+    @property
+    def usual_moment(self) -> int:
+        """The moment of a session at which most liked events come."""
+        return int(self.blends["likes"].argmax())
 
     @property
     def beta(self) -> Floats:
@@ -175,7 +184,8 @@ class RatingModel(Stateful):
         if item == NONE:
             self.users.reset(user)
         elif user == NONE:
-            self.exchange.drop(item, int(self.items.data["count"][item]))
+            self.tally["pairs_elsewhere"] -= self.items.data["count"][item]
+            self.exchange.drop(item)
             self.items.reset(item)
             self.seed(np.array([item]), np.array([item]))
 
@@ -184,14 +194,15 @@ class RatingModel(Stateful):
         cells = self.space.block.data
         self._note(cells["item"][cells["change"] != 0])  # adopted ones have not been
         trace = self._close_block()()
-        return self.exchange.report(self.items.data, self.clock, trace, self.blend)
+        return self.exchange.report(self.items.data, self.clock, trace, self.blends)
 
     def merge(self, reports: Sequence[Report]) -> None:
         """Straight after `report`, take in the others' reports of the round before, renumbered for here."""
         if reports:
-            self.items_seen = max(self.items_seen, *(int(r.items.max(initial=NONE)) + 1 for r in reports))
+            self.tally["items_seen"] = max(self.items_seen, *(r.items.max(initial=NONE) + 1 for r in reports))
+            self.tally["pairs_elsewhere"] += sum(report.rows["users"].sum() for report in reports)
             self.reserve(0, self.items_seen)
-            self.exchange.merge(reports, self.items, self.clock, self.space, self.blend)
+            self.exchange.merge(reports, self.items, self.clock, self.space, self.blends)
 
     def adopt(self, old: "RatingModel", users: Integers, new_users: Integers, new_items: Integers) -> None:
         """Take over some users of an old shard. Call it on a fresh model, once for every old shard.
@@ -235,17 +246,10 @@ class RatingModel(Stateful):
         profile = self.users.blank[0] if user == NONE else self.users.data[user]
         return taste_of(profile, entries, self.space.directions)
 
-    def candidates(
-        self, user: int, entries: Records, others: Numbers, sure: int = 0
-    ) -> tuple[Numbers, Singles, Flags]:
+    def candidates(self, user: int, entries: Records, others: Numbers) -> tuple[Numbers, Singles, Flags]:
         """See `leads.gather`."""
-        return gather(
-            self.history.index, self.items.data, self._pairs, user, entries, others, sure, self._rows
-        )
-
-    @property
-    def _pairs(self) -> int:
-        return int(self.history.slots["used"][0]) + self.exchange.pairs_elsewhere
+        pairs = int(self.history.slots["used"][0] + self.tally["pairs_elsewhere"][0])
+        return gather(self.history.index, self.items.data, pairs, user, entries, others, 0, self._rows)
 
     def _note(self, items: Numbers) -> None:
         if self._shards > 1:
@@ -262,40 +266,25 @@ class RatingModel(Stateful):
             self.levels,
             self.clock,
             self._half_lives,
-            self.blend.schedule,
+            self.blends,
+            self.tally,
             self.scale.implicit,
+            self._shards,
             self.users.blank,
             self.items.blank,
             *self._scratch,
+            self._rows,
         )
 
     def _learn_within_block(self, events: Records, outcomes: Records) -> None:
         tables, done = self._tables(), 0
-        while True:
-            start = done
-            done += learn_events(tables, self.history.index, events[start:], outcomes[start:])
-            self.items_seen = max(self.items_seen, int(events["item"][start:done].max(initial=NONE)) + 1)
-            if done == len(events):
-                break
-            user, item, time, *_ = events[done].item()
-            if has_room(self.history.index, user):
-                self._take_lesson(user, item, time)
-            else:
-                self.history.repack()
+        while (done := done + learn_events(tables, self.history.index, events[done:], outcomes[done:])) < len(
+            events
+        ):
+            self.history.repack()
         cells = np.empty(len(events), CELL)
         cells["user"], cells["item"], cells["change"] = events["user"], events["item"], outcomes["change"]
         self.space.block.append(cells)
-
-    def _take_lesson(self, user: int, item: int, time: float) -> None:
-        """Teach the blend that this item was chosen, against the candidates and a sample of all others."""
-        entries, index = self.history.of_user(user), self.history.index
-        rivals, sure = draw_rivals(index, self.items_seen, self.events, item)
-        items, sparse, certain = self.candidates(user, entries, rivals, sure)
-        weights = stands_for(self.items.data, items, certain, self._pairs, self.items_seen)
-        features = np.concatenate([self.traits(items) @ self.taste(user, entries).T, sparse], axis=1)
-        self.blend.learn(
-            self.moment(user, time), features, weights, int((items == item).argmax()), self._shards
-        )
 
     def _close_block(self) -> Callable[[], Trace]:
         age = float(self.clock["age"][0, MEMORY])

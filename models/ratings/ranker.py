@@ -15,13 +15,12 @@ from ..arrays import Flags, Integers, Records
 from ..compiled import kernel
 from .arrays import NONE, Numbers, Singles
 from .block import RECALL
-from .clock import MEMORY, TREND
+from .clock import MEMORY, OPENING, TREND, WITHIN
 from .features import DENSE
 from .history import ENTRY
 from .leads import COMPANY
 from .lessons import LATEST, latest_items
 from .model import RatingModel
-from .steps import OPENING, WITHIN
 
 POOL = 16_384  # items
 SPARE = 30  # items beyond those asked for that pass the first stage
@@ -81,7 +80,7 @@ class Ranker:
         """A user at this time or, with None, at whichever moment of a session most events come."""
         if user == NONE:
             return Seeker(NONE, np.zeros(0, ENTRY), OPENING)
-        moment = self._model.blend.usual_moment if time is None else self._model.moment(user, time)
+        moment = self._model.usual_moment if time is None else self._model.moment(user, time)
         return Seeker(user, self._model.history.of_user(user), moment)
 
     def visitor(self, items: Numbers) -> Seeker:
@@ -94,7 +93,7 @@ class Ranker:
         """A list for each seeker. One with no history gets what is trending."""
         model = self._model
         self._draw_pool()
-        weights = model.blend.weights.astype(np.float32)
+        weights = model.blends["weights"].astype(np.float32)
         queries = np.array([weights[s.moment, :DENSE] @ model.taste(s.user, s.entries) for s in seekers])
         rough = queries @ self._traits
         rough[:, self._withdrawn] = -np.inf

@@ -19,10 +19,9 @@ from ..arrays import Floats, Records
 from ..compiled import kernel
 from .arrays import Numbers, Record, Singles
 from .blend import FEATURES
-from .clock import HORIZONS
+from .clock import HORIZONS, MOMENTS
 from .learner import ITEM_DRIFT
 from .profiles import FACTORS, popularity
-from .steps import MOMENTS
 from .vectors import RANK, prefetch
 
 BIAS, TERMS = FACTORS, FACTORS + 1  # an item's terms are its factors, and then its bias

@@ -24,7 +24,7 @@ from ..stateful import Rows, Shelf, Stateful
 from .arrays import NONE, Numbers, Singles
 from .block import CELL, RECALL, as_matrix, co_occur, cross
 from .history import Index
-from .vectors import RANK, add_to, dot
+from .vectors import RANK, add_to, dot, multiply
 
 PROBES = 8  # random directions tried in each revision, beyond those that the basis lacks
 EPOCHS = 32  # a row this old is brought up to date, so that few rotations are kept
@@ -50,6 +50,7 @@ class ItemSpace(Stateful):
         self.energies = np.zeros(RANK)  # S²
         self.block = Rows(CELL, page=128)  # D
         self.forgotten = Rows(np.dtype((np.float64, RANK)), page=RANK)  # what deletions take from S²
+        self._room = _aligned(0), _aligned(0)  # for the basis and the directions
         self.restored()
 
     def restored(self) -> None:
@@ -57,7 +58,9 @@ class ItemSpace(Stateful):
         by_age = [np.eye(RANK, dtype=np.float32)]
         for age in range(1, len(self.rotations) + 1):
             by_age.append(self.rotations[self.epoch - age] @ by_age[-1])
-        self._basis, self._directions = _aligned(len(self.rows)), _aligned(len(self.rows))
+        if (items := len(self.rows)) > len(self._room[0]):
+            self._room = _aligned(2 * items), _aligned(2 * items)
+        self._basis, self._directions = (matrix[:items] for matrix in self._room)
         scales = (self.energies**0.25).astype(np.float32)
         _rotate(self.rows.data, self.epoch, np.array(by_age), scales, self._basis, self._directions)
 
@@ -208,13 +211,7 @@ def _rotate(
     rows: Records, epoch: int, by_age: Singles, scales: Singles, basis: Singles, directions: Singles
 ) -> None:
     for item in range(len(rows)):
-        row, age = rows[item].vector, epoch - rows[item].epoch
-        basis[item] = 0
-        if age:
-            for k in range(RANK):
-                add_to(basis[item], row[k], by_age[age, k])
-        else:
-            add_to(basis[item], 1, row)
+        multiply(basis[item], rows[item].vector, by_age[epoch - rows[item].epoch])
         for k in range(len(scales)):
             directions[item, k] = basis[item, k] * scales[k]
         shrink = np.float32(1) / (np.sqrt(dot(directions[item], directions[item])) + np.float32(1e-6))

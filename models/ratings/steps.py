@@ -1,22 +1,20 @@
 """The compiled loops over events: predict and learn, predict only, and forget."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from ..arrays import Flags, Records
+from ..arrays import Records
 from ..compiled import inlined, kernel
-from .arrays import NONE, Numbers, Record, Singles
-from .clock import advance
+from .arrays import NONE, Numbers, Record
+from .clock import OPENING, SESSION_SECONDS, WITHIN, advance
 from .history import Index, allot, bucket_of, enter, erase, find, has_room, interest_of, withdraw
 from .learner import FAME_MEMORY, FAMILIAR, NEIGHBOURS, amend, estimate, learn
+from .lessons import take_lesson
 from .levels import learn_level, weigh
 from .neighbours import consult
 from .profiles import MAX_LEVELS, TOP_MARK, renew
+from .tables import Tables
 from .vectors import prefetch
 
-OPENING, WITHIN = range(MOMENTS := 2)  # of a session
-SESSION_SECONDS = 1800.0
 HIGH_MARK = 0.7 * TOP_MARK - 1e-6
 AHEAD = 4  # events
 
@@ -32,27 +30,6 @@ OUTCOME = np.dtype(
         ("probabilities", "f4", MAX_LEVELS),
     ]
 )
-SCHEDULE = np.dtype([("likes", "i8", MOMENTS), ("next_lesson", "i8", MOMENTS)])
-
-
-class Tables(NamedTuple):
-    """A model as kernels see it."""
-
-    users: Records
-    users_touched: Flags
-    items: Records
-    items_touched: Flags
-    directions: Singles
-    shared: Records
-    levels: Records
-    clock: Records
-    half_lives: Records
-    schedule: Records
-    implicit: bool
-    new_user: Records  # these two stand in for NONE
-    new_item: Records
-    guess: Records  # and these two are scratch space
-    odds: Records
 
 
 @kernel
@@ -62,9 +39,9 @@ def moment_of(user: Record, time: float) -> int:
 
 @kernel
 def learn_events(tables: Tables, history: Index, events: Records, outcomes: Records) -> int:
-    """Learn events until one needs a lesson for the ranking, or room in the history. Returns how many."""
+    """Learn events until one needs more room in the history. Returns how many."""
     guess, odds = tables.guess[0], tables.odds[0]
-    shared, levels, clock, schedule = tables.shared[0], tables.levels[0], tables.clock[0], tables.schedule[0]
+    shared, levels, clock, tally = tables.shared[0], tables.levels[0], tables.clock[0], tables.tally[0]
     last = len(events) - 1
     for n in range(len(events)):
         _look_ahead(tables, history, events[min(n + AHEAD, last)], events[min(n + AHEAD // 2, last)])
@@ -75,10 +52,10 @@ def learn_events(tables: Tables, history: Index, events: Records, outcomes: Reco
         slot = find(history, event.user, event.item)
         liked = event.weight > 0 if tables.implicit else event.mark >= min(HIGH_MARK, shared.mean_mark)
         if liked and item.known and not item.hidden and (slot == NONE or not history.pairs[slot].excluded):
-            moment = moment_of(user, event.time)
-            if schedule.likes[moment] >= schedule.next_lesson[moment]:
-                return n
-            schedule.likes[moment] += 1
+            blend = tables.blends[moment_of(user, event.time)]
+            if blend.likes >= blend.next_lesson:
+                take_lesson(tables, history, blend, event)
+            blend.likes += 1
 
         consult(guess, tables.directions, history.entries, history.runs[event.user], event.item)
         estimate(guess, shared, user, item, event.time)
@@ -95,6 +72,7 @@ def learn_events(tables: Tables, history: Index, events: Records, outcomes: Reco
             history.pairs[slot].residual += change
         outcome.change = _note(history.pairs[slot], event, item, clock, tables.implicit)
         outcome.now, user.time, item.known = clock.now, event.time, True
+        tally.items_seen = max(tally.items_seen, event.item + 1)
         enter(history, slot)
         history.touched[slot] = tables.users_touched[event.user] = tables.items_touched[event.item] = True
     return len(events)

@@ -1,4 +1,4 @@
-"""Three machine operations for kernels, on the first RANK 32-bit floats of contiguous arrays.
+"""Four machine operations for kernels, on the first RANK 32-bit floats of contiguous arrays.
 
 numba unrolls a short loop of fixed length into scalar code. Written as LLVM vectors, the same sums take a
 few instructions on any processor.
@@ -25,6 +25,12 @@ def _pointer(context: Any, builder: Any, kind: Any, array: Any) -> Any:
     return builder.bitcast(context.make_array(kind)(context, builder, array).data, _VECTOR.as_pointer())
 
 
+def _scaled(builder: Any, scale: Any, pointer: Any) -> Any:
+    first = builder.insert_element(_VECTOR(None), scale, _INT(0))
+    scales = builder.shuffle_vector(first, first, ir.VectorType(_INT, RANK)(None))
+    return builder.fmul(scales, builder.load(pointer, align=1), flags=_FAST)
+
+
 @_operation
 def dot(_: Any, one: Any, other: Any) -> Any:
     def write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -43,12 +49,27 @@ def add_to(_: Any, target: Any, scale: Any, source: Any) -> Any:
 
     def write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         into, out_of = (_pointer(context, builder, signature.args[n], arguments[n]) for n in (0, 2))
-        first = builder.insert_element(_VECTOR(None), arguments[1], _INT(0))
-        scales = builder.shuffle_vector(first, first, ir.VectorType(_INT, RANK)(None))
-        scaled = builder.fmul(scales, builder.load(out_of, align=1), flags=_FAST)
+        scaled = _scaled(builder, arguments[1], out_of)
         builder.store(builder.fadd(builder.load(into, align=1), scaled, flags=_FAST), into, align=1)
 
     return types.void(target, types.float32, source), write
+
+
+@_operation
+def multiply(_: Any, target: Any, row: Any, matrix: Any) -> Any:
+    """target = row·matrix, where the matrix is RANK × RANK"""
+
+    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        into, shares, lines = (
+            _pointer(context, builder, *p) for p in zip(signature.args, arguments, strict=True)
+        )
+        shares, total = builder.bitcast(shares, _FLOAT.as_pointer()), _VECTOR(None)
+        for k in map(_INT, range(RANK)):
+            part = _scaled(builder, builder.load(builder.gep(shares, [k]), align=1), builder.gep(lines, [k]))
+            total = builder.fadd(total, part, flags=_FAST)
+        builder.store(total, into, align=1)
+
+    return types.void(target, row, matrix), write
 
 
 @_operation

@@ -11,9 +11,9 @@ from scipy.special import softmax
 from ...models.arrays import Flags, Floats
 from ...models.ratings.arrays import NONE, Numbers, Singles
 from ...models.ratings.baselines import HALF_LIVES, Biases, Popularity
+from ...models.ratings.clock import OPENING
 from ...models.ratings.model import Forecast
 from ...models.ratings.ranker import Ranker
-from ...models.ratings.steps import OPENING
 from ...schemas.errors import GinghamError
 from ...schemas.ratings_answers import Baselines, Errors, Hits, Scores
 from ...schemas.ratings_scale import Scale

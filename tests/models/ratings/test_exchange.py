@@ -162,7 +162,7 @@ def test_every_shard_comes_to_count_each_user_of_an_item_once(count, deletions):
     assert (shards.settle().column("count") == rated.sum(0)).all()
     for model in shards.models:
         held = np.count_nonzero(model.history.pairs.data["user"] != NONE)
-        assert held + model.exchange.pairs_elsewhere == rated.sum()
+        assert held + model.tally["pairs_elsewhere"] == rated.sum()
 
 
 @settings(max_examples=15, deadline=None)

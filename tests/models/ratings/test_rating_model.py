@@ -142,8 +142,8 @@ def test_a_stream_with_no_pattern_does_not_make_every_like_a_lesson():
     random, size = np.random.default_rng(0), 100_000
     blend = learned(
         (random.integers(10**5, size=size), random.integers(30_000, size=size), np.full(size, 5))
-    ).blend
-    assert (blend.lessons + blend.misses).sum() < blend.schedule["likes"].sum() / 10
+    ).blends
+    assert (blend["lessons"] + blend["misses"]).sum() < blend["likes"].sum() / 10
 
 
 @pytest.mark.parametrize(("user", "item", "rating"), [(0, 0, 9), (0, 0, np.nan), (-2, 0, 3), (0, -1, 3)])
