@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -40,10 +41,12 @@ class Fit:
     def sides(self) -> tuple[Floats, Floats]:
         return self.rows, self.columns
 
-    @property
+    @cached_property
     def bound(self) -> float:
         """F, the variational lower bound, without the terms that no parameter touches."""
-        labels = (entr(side).sum() - len(side) * entr(side.mean(axis=0)).sum() for side in self.sides)
+        labels = (
+            entr(side).sum() - len(side) * entr(column_sums(side) / len(side)).sum() for side in self.sides
+        )
         return self.likelihood + float(sum(labels))
 
     def reordered(self, rows: Integers, columns: Integers) -> "Fit":
@@ -128,9 +131,7 @@ class BlockModel(ABC):
 
     def _complete(self, fit: Fit) -> float:
         """F without the labels' entropy, as ICL has it."""
-        entropies = (
-            votes @ entr(side).sum(axis=1) for votes, side in zip(self.votes, fit.sides, strict=True)
-        )
+        entropies = ((votes @ entr(side)).sum() for votes, side in zip(self.votes, fit.sides, strict=True))
         return fit.bound - float(sum(entropies))
 
     def _penalty(self, shape: Shape, worth: float) -> float:
@@ -181,8 +182,14 @@ def _best_merge(events: Floats, exposure: Floats, sizes: Floats) -> tuple[float,
     return float(gains[best]), int(kept[best]), int(gone[best])
 
 
+def column_sums(tall: Floats) -> Floats:
+    """Several times as fast as `sum(axis=0)`, when the columns are few."""
+    sums: Floats = np.ones(len(tall)) @ tall
+    return sums
+
+
 def proportions(memberships: Floats, prior: float = TRACE) -> Floats:
-    sizes: Floats = memberships.sum(axis=0) + prior
+    sizes: Floats = column_sums(memberships) + prior
     return sizes / float(sizes.sum())
 
 

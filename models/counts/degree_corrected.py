@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats
-from .blocks import BlockModel, Fit, Shape, proportions, softmax
+from .blocks import BlockModel, Fit, Shape, column_sums, proportions, softmax
 from .starts import k_means, singular_vectors
 
 PRIOR = 0.1  # events in each block, and members in each cluster
@@ -75,7 +75,7 @@ class DegreeCorrected(BlockModel):
 
 def _expected(sums: Floats, totals: Floats, lifts: Floats, memberships: Floats) -> Floats:
     """The VE step for one axis, from each member's sums over the clusters of the other."""
-    shares = sums.sum(axis=0) / totals.sum()
+    shares = column_sums(sums) / totals.sum()
     scores = sums @ (np.log(lifts) - shares @ lifts)
     scores += np.log(proportions(memberships, PRIOR))
     return softmax(scores)

@@ -27,8 +27,9 @@ class Evidence(Stateful):
         return known
 
     def posterior(self, members: Integers, step: int) -> Floats:
-        data = self.table.data[members]
-        return softmax(data["scores"] * (FADING ** (step - data["step"]))[:, None] + np.log(self.prior))
+        data, faded = self.table.data, np.empty((len(members), len(self.prior)))
+        _fade(data["step"], data["scores"], step, members, np.log(self.prior), faded)
+        return softmax(faded)
 
     def absorb(
         self, step: int, members: Integers, others: Integers, weights: Floats, messages: Floats
@@ -44,6 +45,16 @@ class Evidence(Stateful):
         self.reset(likeness.shape[1], len(old))
         self.table.data["step"] = old["step"]
         self.table.data["scores"] = old["scores"] @ (likeness / likeness.sum(axis=0))
+
+
+@kernel
+def _fade(
+    steps: Records, scores: Records, step: int, members: Integers, prior: Floats, faded: Floats
+) -> None:
+    for place, member in enumerate(members):
+        fading = FADING ** (step - steps[member])
+        for k in range(len(prior)):
+            faded[place, k] = scores[member, k] * fading + prior[k]
 
 
 @kernel

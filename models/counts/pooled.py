@@ -17,6 +17,7 @@ from .zero_inflated import ZeroInflated
 SHORTEST_WAIT, LONGEST_WAIT = 4, 48  # slices between reviews: the wait doubles while the clusters hold
 CELLS_A_SLICE = 250_000  # of the window that reviews may cost, on average
 YOUTH = 8  # slices, each of which is reviewed
+AMPLE = 20_000  # cells, with which the first reviews need only keep up with each doubling of the window
 POWER_MEMORY, POWER_STEP = 5, 0.2  # reviews, and the least change of p: each change moves the lift
 WARM_ITERATIONS = 3
 MARGIN = 1e-3  # of the likelihood, by which a challenger must win
@@ -152,7 +153,10 @@ class Pooled(Stateful):
             self.columns.renumber(likeness[1][:, orders[1]])
         self._replay(slices, pool, fit)
 
-        self.wait = 1 if young else SHORTEST_WAIT if refitted else min(2 * self.wait, LONGEST_WAIT)
+        if young:
+            self.wait = min(1 + pool.values.nnz // AMPLE, self.steps)
+        else:
+            self.wait = SHORTEST_WAIT if refitted else min(2 * self.wait, LONGEST_WAIT)
         self.due = self.steps + max(self.wait, pool.values.nnz // CELLS_A_SLICE)
         return refitted
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..compiled import kernel
-from .blocks import TRACE, BlockModel, Fit, Shape, proportions, softmax
+from .blocks import TRACE, BlockModel, Fit, Shape, column_sums, proportions, softmax
 from .starts import k_means, singular_vectors
 
 DENSE_FROM = 0.2  # the share of non-zero cells above which BLAS beats a sparse product
@@ -49,7 +49,7 @@ class ZeroInflated(BlockModel):
     def describe(self, rows: Floats, columns: Floats) -> Fit:
         """The M step alone, for given labels. EM hardly moves π if counts are small, so moments start it."""
         events, filled = rows.T @ (self.counts @ columns), rows.T @ (self.present @ columns)
-        cells = np.outer(rows.sum(axis=0), columns.sum(axis=0))
+        cells = np.outer(column_sums(rows), column_sums(columns))
         mean = np.maximum((events + TRACE) / (filled + TRACE), 1)
         rates = mean - np.exp(1 - mean)  # nearly the Λ at which non-zero counts have this mean
         exposed = np.minimum(events.sum() ** 2 / ((events * rates).sum() + TRACE) / cells.sum(), 1)
@@ -110,7 +110,7 @@ def _maximised(
     past: tuple[Floats, Floats],
     steps: int,
 ) -> Fit:
-    cells = np.outer(rows.sum(axis=0), columns.sum(axis=0))
+    cells = np.outer(column_sums(rows), column_sums(columns))
     intensity, exposure = intensity.copy(), np.empty_like(cells)
     sums = cells, filled, events, *past, intensity, exposure
     pi, likelihood = _m_steps(*map(np.ravel, sums), pi, steps)  # type: ignore[call-arg, arg-type]

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from scipy.special import expit
 
-from ...models.arrays import Floats
+from ...models.arrays import Floats, Integers
 from ...models.changes.season import calendar_periods
 from ...models.counts.cells import Cells, cell_keys
 from ...models.counts.coclusters import CoClusters
@@ -47,6 +47,7 @@ HISTORY = 2000  # slices
 JUDGED_EMPTY = 100  # slices of one gap that are published and judged: the rest pass at once
 FORGETTING = 16  # slices between looks for idle rows and columns
 DIGITS = 6
+IN_TURN = 2048  # memberships encoded in one call, during which no other pipeline's thread can run
 
 
 class Analysis(Stateful):
@@ -131,7 +132,7 @@ class Analysis(Stateful):
                 (self.rows, idle[0], cells.rows),
                 (self.columns, idle[1], cells.columns),
             ):
-                self._publish(MEMBERSHIPS, side.keys(seats), [None] * len(seats))
+                self._publish_tombstones(side, seats)
                 side.forget(seats, numbers)
 
     def _seated(self, events: Cells) -> Cells:
@@ -142,13 +143,15 @@ class Analysis(Stateful):
     def _publish_memberships(self, number: int, estimate: Estimate) -> None:
         start = number * self._seconds
         for side, memberships in zip((self.rows, self.columns), estimate.memberships, strict=True):
-            if len(moved := side.assign(memberships, start)):
-                self._publish(
-                    MEMBERSHIPS, side.keys(moved), map(encode, side.messages(moved, format_time(start)))
-                )
+            for moved in _in_turns(side.assign(memberships, start)):
+                messages = side.messages(moved, format_time(start))
+                self._publish(MEMBERSHIPS, side.keys(moved), map(encode, messages))
             if estimate.refitted:
-                gone = side.unassign(memberships.probabilities.shape[1])
-                self._publish(MEMBERSHIPS, side.keys(gone), [None] * len(gone))
+                self._publish_tombstones(side, side.unassign(memberships.probabilities.shape[1]))
+
+    def _publish_tombstones(self, side: Members, seats: Integers) -> None:
+        for gone in _in_turns(seats):
+            self._publish(MEMBERSHIPS, side.keys(gone), [None] * len(gone))
 
     def _start_afresh(self, new_form: bool, old_shape: tuple[int, int]) -> None:
         """The clusters were replaced, so some signals now measure something else."""
@@ -223,6 +226,10 @@ class Analysis(Stateful):
         self.history[number] = encode(summary)
         if len(self.history) > HISTORY:
             del self.history[min(self.history.contents)]
+
+
+def _in_turns(seats: Integers) -> list[Integers]:
+    return [seats[start : start + IN_TURN] for start in range(0, len(seats), IN_TURN)]
 
 
 def _rounded(values: Floats) -> list:  # type: ignore[type-arg]

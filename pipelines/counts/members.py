@@ -1,6 +1,7 @@
 """The rows, or the columns, that the model knows, and the cluster last published for each."""
 
 import numpy as np
+from numpy.dtypes import StringDType
 
 from ...models.arrays import Integers
 from ...models.counts.estimate import Memberships
@@ -45,16 +46,15 @@ class Members(Stateful):
         self.seats.grow(int(present[-1]) + 1)
         seats = self.seats.data["seat"]
         if len(new := present[seats[present] == NONE]):
-            new = np.array(
-                [number for _, number in sorted(zip(self.ids.names(new), new.tolist(), strict=True))]
-            )
+            new = new[np.argsort(np.array(self.ids.names(new.tolist()), StringDType), kind="stable")]
             free = np.flatnonzero(self.table.data["id"] == NONE)
             free = np.append(free, len(self.table) + np.arange(len(new)))[: len(new)]
             self.table.grow(int(free[-1]) + 1)
             self.seen.grow(len(self.table))
             self.table.data["id"][free], self.table.touched[free] = new, True
             seats[new], self.seats.touched[new] = free, True
-        self.seen.data[seats[present]], self.seen.touched[seats[present]] = step, True
+        taken = seats[present]
+        self.seen.data[taken], self.seen.touched[taken] = step, True
         return seats[numbers]
 
     def assign(self, memberships: Memberships, time: float) -> Integers:
