@@ -11,6 +11,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {
     "cache": True,
     "nogil": True,
+    "_nrt": True,  # or a kernel would take this from its first caller
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "arcp", "nsz"},
 }
@@ -19,6 +20,11 @@ _OPTIONS: dict[str, Any] = {
 def kernel(function: F) -> F:
     """Compile on first use, keep the result on disk, and run without the GIL."""
     return cast(F, numba.njit(**_OPTIONS)(function))
+
+
+def uncounted(function: F) -> F:
+    """A kernel that makes no array, and so can spare each view of one an atomic count of references."""
+    return cast(F, numba.njit(**_OPTIONS | {"_nrt": False})(function))
 
 
 def inlined(function: F) -> F:

@@ -12,8 +12,8 @@ from .adoption import adopt
 from .amounts import Amounts
 from .arrays import NONE, Numbers, Singles
 from .blend import new_blends
-from .block import CELL
 from .clock import MEMORY, fade, half_lives, new_clock
+from .events import EVENT, OUTCOME, check_events
 from .exchange import Exchange, Report
 from .features import describe, taste_of
 from .history import History
@@ -22,13 +22,12 @@ from .learner import GUESS, new_shared
 from .levels import ODDS, new_levels
 from .profiles import MAX_LEVELS, TOP_MARK, first_factors, item_table, user_table
 from .space import ItemSpace, Trace
-from .steps import EVENT, HIGH_MARK, OUTCOME, forget_pairs, learn_events, moment_of, predict_events
+from .steps import HIGH_MARK, forget_pairs, learn_events, moment_of, predict_events
 from .tables import TALLY, Tables
 
 SMALL_BLOCK = 500  # events. Blocks double up to this, and then grow with the stream.
 BLOCKS_BEHIND = 16  # the item space lacks at most one part in this many of all events
 LARGE_BLOCK = 32_768
-HEAVIEST = 1e9  # weight of one event, so that sums fit in 32 bits
 
 
 class Forecast(NamedTuple):
@@ -135,26 +134,20 @@ class RatingModel(Stateful):
 
         `excludes` says whether each event keeps its item out of its user's lists.
         """
-        if not (held := self.scale.holds(ratings)).all():
-            raise ValueError(self.scale.complaint(ratings[held.argmin()]))
-        if min(users.min(initial=0), items.min(initial=0)) < 0:
-            raise ValueError("users and items are numbered from 0")
-        events, outcomes = _events(users, items, times)
-        events["excludes"] = excludes
-        events["weight"] = np.clip(ratings, -HEAVIEST, HEAVIEST) if self.scale.implicit else 1
-        predicted = np.empty(len(events))
-        self.reserve(int(users.max(initial=NONE)) + 1, int(items.max(initial=NONE)) + 1)
+        events, user_count, item_count = check_events(self.scale, users, items, ratings, times, excludes)
+        outcomes, predicted = np.empty(len(events), OUTCOME), np.empty(len(events))
+        self.reserve(user_count, item_count)
         self.history.reserve(0, 0, len(events))
         self._note(events["item"])
         start = 0
         while start < len(events):
             room = self.block_size - len(self.space.block) if self._shards == 1 else len(events)
             part = slice(start, start := start + room)
-            events["mark"][part] = self._marks(ratings[part])
+            if not self._size:
+                events["mark"][part] = self.amounts.marks_of(ratings[part])
+                self.amounts.observe(ratings[part])
             self._learn_within_block(events[part], outcomes[part])
             predicted[part] = self._predicted(outcomes[part])
-            if not self._size:
-                self.amounts.observe(ratings[part])
             if self._shards == 1 and len(self.space.block) == self.block_size:
                 self._close_block()
         self.history.settle()
@@ -164,7 +157,8 @@ class RatingModel(Stateful):
         """A number that is NONE, or past its table, is a newcomer. With no time there is no session."""
         users = np.where((users >= 0) & (users < len(self.users)), users, NONE)
         items = np.where((items >= 0) & (items < len(self.items)), items, NONE)
-        events, outcomes = _events(users, items, times)
+        events, outcomes = np.zeros(len(users), EVENT), np.zeros(len(users), OUTCOME)
+        events["user"], events["item"], events["time"] = users, items, times
         predict_events(self._tables(), self.history.index, events, outcomes)
         return self._forecast(self._predicted(outcomes), outcomes)
 
@@ -277,14 +271,14 @@ class RatingModel(Stateful):
         )
 
     def _learn_within_block(self, events: Records, outcomes: Records) -> None:
-        tables, done = self._tables(), 0
-        while (done := done + learn_events(tables, self.history.index, events[done:], outcomes[done:])) < len(
-            events
-        ):
+        block, done = self.space.block, 0
+        block.resize((start := len(block)) + len(events))
+        while True:
+            rest = events[done:], outcomes[done:], block.data[start + done :]
+            done += learn_events(self._tables(), self.history.index, *rest)
+            if done == len(events):
+                return
             self.history.repack()
-        cells = np.empty(len(events), CELL)
-        cells["user"], cells["item"], cells["change"] = events["user"], events["item"], outcomes["change"]
-        self.space.block.append(cells)
 
     def _close_block(self) -> Callable[[], Trace]:
         age = float(self.clock["age"][0, MEMORY])
@@ -297,11 +291,6 @@ class RatingModel(Stateful):
         self.block_size = min(max(min(self.events, SMALL_BLOCK), self.events // BLOCKS_BEHIND), largest)
         return trace
 
-    def _marks(self, ratings: Floats) -> Floats:
-        if not self._size:
-            return self.amounts.marks_of(ratings)
-        return np.rint((ratings - self.scale.low) / self.scale.step) * (TOP_MARK / (self._size - 1))
-
     def _ratings(self, marks: Floats) -> Floats:
         return self.scale.low + marks * ((self.scale.high - self.scale.low) / TOP_MARK)
 
@@ -313,9 +302,3 @@ class RatingModel(Stateful):
     def _forecast(self, predicted: Floats, outcomes: Records) -> Forecast:
         probabilities = outcomes["probabilities"][:, : self._size] if self._size else None
         return Forecast(np.clip(predicted, self.scale.low, self.scale.high), probabilities, outcomes["now"])
-
-
-def _events(users: Integers, items: Integers, times: Floats | float) -> tuple[Records, Records]:
-    events = np.zeros(len(users), EVENT)
-    events["user"], events["item"], events["time"] = users, items, times
-    return events, np.zeros(len(users), OUTCOME)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..arrays import Records
-from ..compiled import inlined, kernel
+from ..compiled import inlined, kernel, uncounted
 from .arrays import NONE, Numbers, Record
 from .clock import OPENING, SESSION_SECONDS, WITHIN, advance
 from .history import Index, allot, bucket_of, enter, erase, find, has_room, interest_of, withdraw
@@ -11,25 +11,12 @@ from .learner import FAME_MEMORY, FAMILIAR, NEIGHBOURS, amend, estimate, learn
 from .lessons import take_lesson
 from .levels import learn_level, weigh
 from .neighbours import consult
-from .profiles import MAX_LEVELS, TOP_MARK, renew
+from .profiles import TOP_MARK, renew
 from .tables import Tables
 from .vectors import prefetch
 
 HIGH_MARK = 0.7 * TOP_MARK - 1e-6
 AHEAD = 4  # events
-
-EVENT = np.dtype(
-    [("user", "i4"), ("item", "i4"), ("time", "f8"), ("mark", "f8"), ("weight", "f4"), ("excludes", "?")]
-)
-OUTCOME = np.dtype(
-    [
-        ("mark", "f8"),  # expected
-        ("variance", "f8"),
-        ("now", "f8"),  # the clock after the event
-        ("change", "f4"),  # to the pair's interest
-        ("probabilities", "f4", MAX_LEVELS),
-    ]
-)
 
 
 @kernel
@@ -37,9 +24,12 @@ def moment_of(user: Record, time: float) -> int:
     return WITHIN if abs(time - user.time) <= SESSION_SECONDS else OPENING
 
 
-@kernel
-def learn_events(tables: Tables, history: Index, events: Records, outcomes: Records) -> int:
-    """Learn events until one needs more room in the history. Returns how many."""
+@uncounted
+def learn_events(tables: Tables, history: Index, events: Records, outcomes: Records, cells: Records) -> int:
+    """Learn events until one needs more room in the history. Returns how many.
+
+    Each gets an outcome, and a cell of the block.
+    """
     guess, odds = tables.guess[0], tables.odds[0]
     shared, levels, clock, tally = tables.shared[0], tables.levels[0], tables.clock[0], tables.tally[0]
     last = len(events) - 1
@@ -70,7 +60,8 @@ def learn_events(tables: Tables, history: Index, events: Records, outcomes: Reco
             change = event.mark - history.pairs[slot].mark
             amend(shared, user, item, change)
             history.pairs[slot].residual += change
-        outcome.change = _note(history.pairs[slot], event, item, clock, tables.implicit)
+        cells[n].user, cells[n].item = event.user, event.item
+        cells[n].change = _note(history.pairs[slot], event, item, clock, tables.implicit)
         outcome.now, user.time, item.known = clock.now, event.time, True
         tally.items_seen = max(tally.items_seen, event.item + 1)
         enter(history, slot)
