@@ -27,6 +27,7 @@ from gingham.models.counts.simulation import (
     paper_curves,
     zip_stream,
 )
+from gingham.schemas.times import parse_time
 
 NULLS = {"flat": 0.1, "drift": 0.5, "outliers": 0.5, "daily": 0.5, "weekly": 0.5, "autocorrelated": None}
 # River's detectors have a scale, which they are told. These settings find every step at about our delay.
@@ -132,7 +133,10 @@ def month(arguments):
     for kind, alarms in false.items():
         at_most(f"a month of minutes: false {kind}s a week", len(alarms) / 4 / arguments.months, 1)
         for alarm in alarms:
-            print("   ", alarm.summary)
+            print("   ", alarm.summary, "(warming up)" * alarm.warming_up)
+    first = [one for one in false["change"] if parse_time(one.time) < 60 * (MONDAY + 7 * DAY)]
+    report("  false changes in the first week", f"{len(first) / arguments.months:.2f}")
+    at_most("  of those, that alert", sum(not one.warming_up for one in first) / arguments.months, 1)
     for kind, cases in named.items():
         missed = [one for one, found in cases if not found]
         verdict = ("all", not missed) if "cell" in kind else ()

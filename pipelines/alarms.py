@@ -31,7 +31,8 @@ class Signal:
     shown: Callable[[Floats], ArrayLike] = np.asarray  # from the detector's scale back to people's
     smallest: float = 0.0  # the least movement that matters, on the detector's scale
     visible: float = 0.0  # and on people's, in the part that moved most
-    weekend: float = math.inf  # the largest step to put down to a first weekend, on the detector's scale
+    routine: float = math.inf  # these two are as in `ChangeDetector`
+    unproven: int = 0
 
 
 @dataclass
@@ -104,7 +105,9 @@ class Alarms(Stateful):
         self._mute = frozenset(mute)
         self.detectors = Detectors()
         for signal in signals:
-            detector = ChangeDetector(sensitivity, periods, signal.smallest, insist, signal.weekend)
+            detector = ChangeDetector(
+                sensitivity, periods, signal.smallest, insist, signal.routine, signal.unproven
+            )
             setattr(self.detectors, signal.name, detector)
         self.steps = 0
         self.raised = 0
@@ -148,7 +151,8 @@ class Alarms(Stateful):
         while found := [finding for finding in found if not self._told(finding)]:
             lead = found[0]
             group = [one for one in found if one.kind == lead.kind and abs(one.ago - lead.ago) <= TOGETHER]
-            events.append(self._raise(group + self._joining(group), end, explain(lead), warming_up))
+            early = warming_up or all(map(self._may_be_routine, group))
+            events.append(self._raise(group + self._joining(group), end, explain(lead), early))
         return events
 
     def skip(self, count: int, end: float, step: float, values: Mapping[str, ArrayLike]) -> None:
@@ -197,6 +201,13 @@ class Alarms(Stateful):
         step = self.steps - 1 - finding.ago
         excused = [signal for at, signals in self.excused if abs(step - at) <= TOGETHER for signal in signals]
         return {finding.signal, f"{finding.signal}:{finding.direction}"}.isdisjoint([*self._mute, *excused])
+
+    def _may_be_routine(self, finding: Finding) -> bool:
+        if finding.signal not in self._signals:
+            return False
+        detector = self.detectors[finding.signal]
+        start = detector.seen - 1 - finding.ago
+        return detector.may_be_routine(start, start + finding.length)
 
     def _lately(self, finding: Finding, behind: int = TOGETHER, ahead: int = TOGETHER) -> list[Told]:
         """The events that began from `behind` steps before this finding to `ahead` steps into it."""

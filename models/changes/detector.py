@@ -13,7 +13,7 @@ from .noise import MEMORY, WARM_UP, Noise, squared_distance
 from .runs import SETTLED, Runs
 from .season import Season, present_mean
 from .standing_out import stands_out
-from .weekends import is_midnight, is_weekend
+from .timetable import is_on_the_hour, is_weekend, timing
 
 HAZARD = 0.01
 CERTAINTY = 0.8  # the posterior probability at which a change is raised
@@ -68,7 +68,8 @@ class ChangeDetector(Stateful):
         periods: Iterable[int] | None = None,
         smallest: float = 0.0,
         insist: bool = False,
-        weekend: float = math.inf,
+        routine: float = math.inf,
+        unproven: int = 0,
     ) -> None:
         """
         Args:
@@ -76,14 +77,17 @@ class ChangeDetector(Stateful):
             periods: The lengths of season to consider. By default they are looked for in the series.
             smallest: The least movement that matters, in the series' own units.
             insist: Use the longest of `periods` that has been seen twice, whether or not it helps.
-            weekend: The largest step that may be put down to a first weekend, in the series' own units.
+            routine: The largest step on the hour that may be a habit not yet seen, in the series' own units.
+            unproven: Before this many points, which is too few to show whether noise lingers, `smallest` is
+                larger in proportion.
         """
         if not 0 < sensitivity < math.inf:
             raise ValueError(f"sensitivity must be above 0, unlike {sensitivity}")
         self._sensitivity = sensitivity
         self._hazard = min(HAZARD * sensitivity**3, 0.2)
         self._smallest = smallest / sensitivity
-        self._weekend = weekend / sensitivity
+        self._routine = routine / sensitivity
+        self._unproven = unproven
         self._span: tuple[float, float] | None = None
         self.season = Season(None if periods is None else tuple(periods), insist)
         self.forget()
@@ -184,7 +188,8 @@ class ChangeDetector(Stateful):
     def matters(self, start: int, stop: int) -> bool:
         """Whether the movement over these points is large enough, and not the season's doing."""
         before, after, _ = self.movement(start, stop)
-        least = max(self._smallest, self._first_weekend(start, stop, after - before))
+        smallest = self._smallest * max(1, self._unproven / self.seen)
+        least = max(smallest, self._first_weekend(start, stop, after - before))
         large = self._deviations(after - before) > LEAST_SHIFT / self._sensitivity
         return bool(
             large
@@ -192,19 +197,26 @@ class ChangeDetector(Stateful):
             and not self._precedent(start, stop, after - before)
         )
 
+    def may_be_routine(self, start: int, stop: int) -> bool:
+        """Whether this is a modest step, on the hour, in a first day: it may come again every day."""
+        first_day = self.season.candidates and start < self.season.candidates[0]
+        if not (first_day and self._span and is_on_the_hour(*timing(self._span, self.seen - start))):
+            return False
+        before, after, _ = self.movement(start, stop)
+        return bool(np.linalg.norm(after - before) < self._routine < math.inf)
+
     def _first_weekend(self, start: int, stop: int, shift: Floats) -> float:
         """How large a movement may be put down to a weekend, until one has been seen."""
         most = FIRST_WEEK * self.season.unexplored / self._sensitivity
         if not most or not self._span:
             return most
-        step = self._span[1] - self._span[0]
-        began = self._span[1] - (self.seen - start) * step
+        began, step = timing(self._span, self.seen - start)
         if not is_weekend(began, step):
             return 0.0
         earlier, later = self.season.points(self._context(start), start), self.season.points(start, stop)
         if (present_mean(later) - present_mean(earlier)) @ shift < UNEXPLAINED * (shift @ shift):
             return most  # the series stayed where it was, and only its usual day failed to come
-        return min(most, self._weekend) if is_midnight(began, step) else 0.0
+        return min(most, self._routine) if is_on_the_hour(began, step) else 0.0
 
     def _precedent(self, start: int, stop: int, shift: Floats) -> bool:
         """Whether the series did much the same a cycle ago, or a little earlier or later than that."""

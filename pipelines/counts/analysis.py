@@ -36,7 +36,14 @@ from .members import Members
 Publish = Callable[[str, Sequence[str | None], Iterable[bytes | None]], None]
 
 SIGNALS = (
-    Signal("volume", "the volume", lambda level: np.maximum(np.expm1(level), 0), smallest=0.15, weekend=0.6),
+    Signal(
+        "volume",
+        "the volume",
+        lambda level: np.maximum(np.expm1(level), 0),
+        smallest=0.15,
+        routine=0.6,
+        unproven=120,
+    ),
     Signal("alpha", "the share of row cluster {}", from_log_ratios, visible=0.06),
     Signal("beta", "the share of column cluster {}", from_log_ratios, visible=0.06),
     Signal("pi", "the sparsity", expit, smallest=0.1, visible=0.005),

@@ -59,7 +59,7 @@ def test_in_the_first_week_only_what_looks_like_a_weekend_is_excused(hour, fall,
     monday, step, start = 4 * 86_400, 300, round(12 * hour)
     points = np.arange(start + 20)
     series = np.sin(2 * np.pi * points / 288) + noise(len(points)) / 50 - fall * (points >= start)
-    detector = ChangeDetector(periods=calendar_periods(step), weekend=0.6)
+    detector = ChangeDetector(periods=calendar_periods(step), routine=0.6)
     spans = [(time, time + step) for time in monday + step * points]
     found = filter(None, map(detector.update, series, 0 * points, spans))
     assert [alarm.index for alarm in found if alarm.index > 2 * 288] == [start] * raised

@@ -98,6 +98,13 @@ def test_a_cell_that_stops_is_named_though_another_jumped_with_it():
     assert "row “r0” × column “c0” fell" in alarm["summary"]
 
 
+@pytest.mark.parametrize(("start", "size", "alerts"), [(60, 600, False), (70, 600, True), (60, 200, True)])
+def test_a_modest_step_on_the_hour_in_the_first_day_alerts_nobody(start, size, alerts):
+    run = Run().steady(range(start), 400).steady(range(start, start + 10), size)
+    (alarm,) = run["change-points"]
+    assert (number_of(alarm["time"]), alarm["warming_up"]) == (start, not alerts)
+
+
 def test_a_muted_direction_raises_nothing():
     run = Run(mute=("rate:down",))
     for number in range(70):
