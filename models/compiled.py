@@ -24,7 +24,8 @@ def kernel(function: F) -> F:
 
 def uncounted(function: F) -> F:
     """A kernel that makes no array, and so can spare each view of one an atomic count of references."""
-    return cast(F, numba.njit(**_OPTIONS | {"_nrt": False})(function))
+    options: dict[str, Any] = _OPTIONS | {"_nrt": False}
+    return cast(F, numba.njit(**options)(function))
 
 
 def inlined(function: F) -> F:
