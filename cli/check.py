@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from ..schemas.events import Message
 from ..schemas.reading import Reader, producer_names
 from ..schemas.settings import Settings
 from ..schemas.times import format_time
+from .live import last_status
 from .options import Reading, Tuning, Where
 from .progress import Rejections, printable
 from .tail import read_topic
@@ -32,6 +34,8 @@ def check(
 ) -> None:
     settings = where.settings()
     target = choose(settings, pipeline, tuning)
+    if not file:
+        target = choose(settings, pipeline, _as_it_runs(settings, target, tuning))
     scratch = build(target.name, target.settings)
     if file:
         rejections, tried = _check_file(file, reading, target, scratch)
@@ -46,6 +50,14 @@ def check(
         print(printable(line))
     if status.rejected or not accepted:
         sys.exit(1)
+
+
+def _as_it_runs(settings: Settings, target: Target, tuning: Tuning) -> Tuning:
+    """Take the worker's own scale or slice, unless a flag or a setting gives another to try."""
+    key = "scale" if target.settings.kind == "ratings" else "slice"
+    if getattr(tuning, key) or getattr(target.settings, key) != getattr(type(target.settings)(), key):
+        return tuning
+    return replace(tuning, **{key: last_status(settings, target.name).get(key)})
 
 
 def _check_file(

@@ -1,7 +1,5 @@
 """`send`: a file onto a topic."""
 
-import time
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +8,6 @@ from confluent_kafka import KafkaError, KafkaException
 
 from ..agents.clients import new_producer
 from ..agents.topics import Topics
-from ..agents.upkeep import Upkeep
 from ..pipelines.frames import LINE, PROBLEM, Table, to_messages
 from ..schemas.decoding import unmarked
 from ..schemas.errors import GinghamError
@@ -19,6 +16,7 @@ from ..schemas.ratings import ITEMS
 from ..schemas.ratings_scale import Scale
 from ..schemas.settings import Settings
 from .files import EventFile
+from .live import last_status
 from .operating import open_cluster
 from .options import Reading, Tuning, Where
 from .progress import Rejections, progress_bar, say
@@ -57,7 +55,7 @@ def send(pipeline: str, file: Path, where: Where, reading: Reading, tuning: Tuni
 
 def _check_scale(source: EventFile, settings: Settings, pipeline: str, stated: str | None) -> None:
     """Refuse a file of which the pipeline would reject much, unless `--scale` names the pipeline's own."""
-    live = _live_scale(settings, pipeline, AWAIT_WORKER if source.other_scale() else 0)
+    live = last_status(settings, pipeline, AWAIT_WORKER if source.other_scale() else 0).get("scale")
     needed = source.other_scale(live)
     if not needed or (stated and live and Scale.parse(stated) == Scale.parse(live)):
         return
@@ -69,17 +67,6 @@ def _check_scale(source: EventFile, settings: Settings, pipeline: str, stated: s
         f"Stop the worker, run `gingham reset {pipeline}`, and start it with --scale {needed}. "
         f"Or pass --scale {live} here, and events off that scale will be dead letters."
     )
-
-
-def _live_scale(settings: Settings, pipeline: str, patience: float) -> str | None:
-    """The scale in the pipeline's last commit. None if there is none, or if a producer may not read it."""
-    deadline = time.monotonic() + patience
-    with suppress(GinghamError), open_cluster(settings) as cluster:
-        upkeep = Upkeep(settings, pipeline, cluster)
-        while not (position := upkeep.position()) and time.monotonic() < deadline:
-            time.sleep(POLL_SECONDS)
-        return msgspec.json.decode(position.status).get("scale") if position else None
-    return None
 
 
 class Sender:

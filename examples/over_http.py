@@ -20,7 +20,10 @@ user = "visitor/1"
 user_path = f"users/{quote(user, safe='')}"
 
 ratings = [{"user": user, "item": f"western-{film}", "rating": 5} for film in (0, 2, 4, 6)]
-print("Posted:", call("POST", "events?wait=true", ratings)["queued"])
+# A worker's first run is slow, as it compiles. A rating replaces itself, so it is safe to post again.
+while not (posted := call("POST", "events?wait=true", ratings))["applied"]:
+    print("Waiting for the worker.", file=sys.stderr)
+print("Posted:", posted["queued"])
 
 answer = call("GET", f"{user_path}/recommendations?n=3")
 print(f"Recommended ({answer['source']}):", [entry["item"] for entry in answer["items"]])

@@ -188,13 +188,14 @@ def test_the_demo_shows_film_titles_and_the_blizzard(monkeypatch):
     assert re.search(r"\n  2013-1[12]-\d\d  ", printed), "it stopped before the year's last holidays"
 
 
-def test_send_refuses_a_file_that_the_workers_scale_would_reject(gingham, on_kafka, tmp_path):
+def test_send_and_check_go_by_the_workers_own_scale(gingham, on_kafka, tmp_path):
     (tmp_path / "halves.csv").write_text("user,item,rating\n" + "1,a,4\n2,a,3.5\n" * 20)
     (tmp_path / "tens.csv").write_text("user,item,rating\n" + "1,a,4\n2,a,9\n" * 20)
     (tmp_path / "clicks.csv").write_text("user,item\n1,a\n")
     (tmp_path / "erasures.csv").write_text("op,user,item\ndelete,9,a\n")
     on_kafka.start(flags=["--scale", "0.5:5:0.5"])  # which the sender's own settings do not have
     assert "scale" not in gingham("send ratings halves.csv")
+    assert "40 accepted, 0 rejected" in gingham("check ratings")
     for file, scale in {"tens.csv": "0:10:1", "clicks.csv": "implicit"}.items():
         with pytest.raises(GinghamError, match=f"nothing was sent.* with --scale {scale}"):
             gingham(f"send ratings {file}")
