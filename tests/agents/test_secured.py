@@ -119,6 +119,17 @@ def test_the_printed_topics_and_acls_suffice(company, tmp_path, webhook, user, m
         assert PASSWORD not in printed + shown + "".join(worker.log for worker in team.workers)
 
 
+def test_a_producer_who_may_only_write_can_send_a_file(company, tmp_path):
+    open_port, secured, authority = company
+    office = Rig(open_port, "writer", tmp_path / "office")
+    office.command("topics", "--apply")
+    grant(office.admin, "kafka-acls.sh --allow-principal User:plain --operation Write --topic writer.ratings")
+    (tmp_path / "r.csv").write_text("user,item,rating\n1,a,4\n")
+    team = Rig(secured, "writer", tmp_path / "team", kafka=credentials(authority))
+    eventually(lambda: "writer.ratings" in team.admin.list_topics().topics)
+    assert "Sent 1 " in team.command("send", "ratings", tmp_path / "r.csv")
+
+
 def test_a_wrong_password_or_an_unknown_authority_is_named(company, tmp_path):
     _, secured, authority = company
     trustme.CA().cert_pem.write_to_path(tmp_path / "other.pem")
