@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from gingham.pipelines.counts import waiting
 from gingham.pipelines.counts.analysis import JUDGED_EMPTY
 from gingham.pipelines.counts.strays import RETURNING
+from gingham.state.records import Recorder, snapshot
 
 YEAR = 525_600  # slices
 
@@ -271,3 +272,15 @@ def test_a_backlog_with_true_gaps_of_any_size_loses_nothing(gaps):
         run.send({"row": 0, "column": 0, "time": time - place % 2}, time, place % 3)
     assert run.idle(10).finish()["dead-letters"] == []
     assert sum(run.volumes().values()) + run.pipeline.status().late == len(gaps) + 1
+
+
+def test_a_restore_while_the_clock_is_astray_changes_nothing():
+    whole, restored = Run(), Run()
+    for seconds, lead in ((range(0, 600, 5), 0), (range(600, 900, 5), 3600), (range(900, 1200, 5), 0)):
+        for part in (seconds[:3], seconds[3:]):
+            live(whole, part, lead)
+            live(restored, part, lead)
+            stored, restored = snapshot(restored.pipeline), Run()
+            Recorder(restored.pipeline).load(stored)
+    assert snapshot(restored.pipeline) == snapshot(whole.pipeline)
+    assert number_of(whole.pipeline.status().open_from) == 19
