@@ -1,26 +1,17 @@
 """Users' own ids, mapped to the row numbers that models work with."""
 
 import heapq
-from collections.abc import Callable, Iterable, Sequence
-from itertools import repeat
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..models.stateful import Shelf, Stateful
+from .lookup import UNKNOWN, Lookup, spell
 
 IDS_IN_PAGE = 64
-UNKNOWN = -1
 
-
-class _Numbers(dict[str, int]):
-    """Numbers an id when it is first looked up, so that a batch of known ids runs no Python."""
-
-    def __init__(self, add: Callable[[str], int]) -> None:
-        self._add = add
-
-    def __missing__(self, name: str) -> int:
-        return self._add(name)
+__all__ = ["UNKNOWN", "Ids"]
 
 
 class Ids(Stateful):
@@ -32,12 +23,11 @@ class Ids(Stateful):
 
     def restored(self) -> None:
         self._names = [name for page in self.pages.values() for name in page]
-        self._numbers = _Numbers(self._add)
-        self._numbers.update((name, n) for n, name in enumerate(self._names) if name is not None)
         self._free = [n for n, name in enumerate(self._names) if name is None]
+        self._index(0, 0)
 
     def __len__(self) -> int:
-        return len(self._numbers)
+        return len(self._names) - len(self._free)
 
     @property
     def size(self) -> int:
@@ -46,20 +36,31 @@ class Ids(Stateful):
 
     def number(self, ids: Sequence[str | int]) -> NDArray[np.int32]:
         """The number of each id, adding those that are new."""
-        return np.fromiter(map(self._numbers.__getitem__, map(str, ids)), np.int32, len(ids))
+        lines = spell(ids)
+        if not self._lookup.has_room(len(ids), len(lines)):
+            self._index(len(ids), len(lines))
+        slots = self._lookup.slots(lines, len(ids), add=True)
+        numbers: NDArray[np.int32] = self._lookup.numbers[slots]
+        if len(new := np.flatnonzero(numbers == UNKNOWN)):
+            firsts = np.sort(new[np.unique(slots[new], return_index=True)[1]])
+            self._lookup.numbers[slots[firsts]] = self._add([str(ids[at]) for at in firsts.tolist()])
+            numbers[new] = self._lookup.numbers[slots[new]]
+        return numbers
 
     def find(self, name: str | int) -> int:
-        return self._numbers.get(str(name), UNKNOWN)
+        return int(self.find_all([name])[0])
 
     def find_all(self, ids: Sequence[str | int]) -> NDArray[np.int32]:
-        return np.fromiter(map(self._numbers.get, map(str, ids), repeat(UNKNOWN)), np.int32, len(ids))
+        slots = self._lookup.slots(spell(list(map(str, ids))), len(ids), add=False)
+        return np.where(slots == UNKNOWN, np.int32(UNKNOWN), self._lookup.numbers[slots])
 
     def holds(self, number: int) -> bool:
         return self._names[number] is not None
 
     def numbers(self) -> list[int]:
         """Those in use, in order."""
-        return sorted(self._numbers.values())
+        in_use: list[int] = np.delete(np.arange(self.size), self._free).tolist()
+        return in_use
 
     def names(self, numbers: Iterable[int]) -> list[str]:
         """The ids of numbers that are in use."""
@@ -67,18 +68,30 @@ class Ids(Stateful):
 
     def release(self, number: int) -> None:
         """Forget an id. Its number goes to the next new one, so nothing may still refer to it."""
-        del self._numbers[self.names([number])[0]]
+        self._lookup.numbers[self._lookup.slots(spell(self.names([number])), 1, add=False)] = UNKNOWN
         heapq.heappush(self._free, number)
-        self._write(number, None)
+        self._names[number] = None
+        self._write([number // IDS_IN_PAGE])
 
-    def _add(self, name: str) -> int:
-        number = heapq.heappop(self._free) if self._free else len(self._names)
-        self._numbers[name] = number
-        self._write(number, name)
-        return number
+    def _add(self, names: list[str]) -> list[int]:
+        numbers = [heapq.heappop(self._free) for _ in range(min(len(names), len(self._free)))]
+        for number, name in zip(numbers, names, strict=False):
+            self._names[number] = name
+        end = self.size
+        self._names += names[len(numbers) :]
+        self._write({n // IDS_IN_PAGE for n in numbers})
+        if self.size > end:
+            self._write(range(end // IDS_IN_PAGE, (self.size - 1) // IDS_IN_PAGE + 1))
+        return [*numbers, *range(end, self.size)]
 
-    def _write(self, number: int, name: str | None) -> None:
-        page, slot = divmod(number, IDS_IN_PAGE)
-        names = self.pages.contents.get(page, [])
-        names[slot : slot + 1] = self._names[number : number + 1] = [name]
-        self.pages[page] = names
+    def _write(self, pages: Iterable[int]) -> None:
+        for page in pages:
+            self.pages[page] = self._names[page * IDS_IN_PAGE : (page + 1) * IDS_IN_PAGE]
+
+    def _index(self, more: int, more_bytes: int) -> None:
+        """Build the lookup anew, which leaves released ids out, with room to grow."""
+        numbers = self.numbers()
+        lines = spell(self.names(numbers))
+        self._lookup = Lookup(3 * (len(numbers) + more) // 2, 2 * (len(lines) + more_bytes))
+        if numbers:
+            self._lookup.numbers[self._lookup.slots(lines, len(numbers), add=True)] = numbers
