@@ -1,9 +1,10 @@
 """Merges partitions by (message timestamp, partition, offset), so that a backlog reads as it was written."""
 
+import time
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from operator import itemgetter, methodcaller
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,9 @@ MESSAGES_IN_TURN = 12_000
 BYTES_IN_TURN = 2**20
 # A message's weight is its length, but at least this, so that one sum enforces both limits.
 LEAST_WEIGHT = BYTES_IN_TURN // MESSAGES_IN_TURN
+CLOCK_SKEW = 600  # seconds. A timestamp further ahead than this is wrong.
 
 _offset = methodcaller("offset")
-_timestamp = methodcaller("timestamp")
 
 
 def _empty() -> NDArray[np.int64]:
@@ -56,7 +57,8 @@ class Lane:
     def order(self, count: int) -> NDArray[np.int64]:
         """Sort keys for the first messages. They never fall, since a partition keeps its own order."""
         unread = self.messages[len(self.stamps) : count]
-        stamps = np.fromiter(map(itemgetter(1), map(_timestamp, unread)), np.int64, len(unread))
+        stamps = np.fromiter([message.timestamp()[1] for message in unread], np.int64, len(unread))
+        stamps[stamps > 1000 * (time.time() + CLOCK_SKEW)] = 0  # or its partition would wait for all others
         self.stamps = np.concatenate([self.stamps, stamps])
         return np.maximum.accumulate(self.stamps[:count])
 

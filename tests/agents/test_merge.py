@@ -55,3 +55,10 @@ def test_a_message_beyond_the_rounds_end_waits_for_the_next_round():
     assert [message.body for message in merge([lane])[0]] == [b"a"]
     assert lane.finished
     assert lane.offset == 1
+
+
+def test_a_timestamp_in_the_future_does_not_hold_its_partition_back():
+    lanes = [Lane(0, end=3), Lane(0, end=3)]
+    for lane, stamps in zip(lanes, ([1, 10**15, 3], [2, 4, 5]), strict=True):
+        lane.add([Sized(b"", position=n, sent_ms=stamp) for n, stamp in enumerate(stamps)])
+    assert [message.sent_ms for message in merge(lanes)[0]] == [1, 10**15, 2, 3, 4, 5]
