@@ -13,7 +13,7 @@ from faust.types import TP
 from ..schemas.settings import KafkaSettings, Settings
 from .clients import address, ssl_context
 from .intake import Fetch
-from .leases import LeaseAssignor
+from .leases import assignor_of
 from .shard import Shard
 
 
@@ -57,7 +57,7 @@ class App(faust.App):
 
 
 def create_app(settings: Settings, worker: str, shards: Collection[Shard]) -> App:
-    app = App(settings.kafka.named(settings.kafka.group), **_configuration(settings, worker))
+    app = App(settings.kafka.named(settings.kafka.group), **_configuration(settings, worker, shards))
 
     for shard in shards:
 
@@ -68,7 +68,7 @@ def create_app(settings: Settings, worker: str, shards: Collection[Shard]) -> Ap
 
     @app.agent(
         app.topic(
-            *(shard.topics.leases.name for shard in shards), value_serializer="raw", key_serializer="raw"
+            *{shard.topics.leases.name for shard in shards}, value_serializer="raw", key_serializer="raw"
         )
     )
     async def leases(stream: AsyncIterable[bytes]) -> None:
@@ -85,7 +85,7 @@ def create_app(settings: Settings, worker: str, shards: Collection[Shard]) -> Ap
     return app
 
 
-def _configuration(settings: Settings, worker: str) -> dict[str, Any]:
+def _configuration(settings: Settings, worker: str, shards: Collection[Shard]) -> dict[str, Any]:
     kafka = settings.kafka
     return {
         "broker": [f"kafka://{host.strip()}" for host in address(kafka).split(",")],
@@ -97,7 +97,7 @@ def _configuration(settings: Settings, worker: str) -> dict[str, Any]:
         "broker_rebalance_timeout": kafka.session_timeout,
         "broker_request_timeout": kafka.session_timeout + 10,
         "datadir": Path(settings.data_dir, "worker.state", "faust.empty"),
-        "PartitionAssignor": LeaseAssignor,
+        "PartitionAssignor": assignor_of({shard.lease for shard in shards}),
         "stream_recovery_delay": 0,
         "stream_wait_empty": False,
         "topic_allow_declare": False,

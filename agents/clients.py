@@ -10,6 +10,8 @@ from ..schemas.defaults import LOCAL_PORT
 from ..schemas.events import MAX_MESSAGE_BYTES
 from ..schemas.settings import KafkaSettings
 
+UNCOMMITTED: dict[str, Any] = {"isolation.level": "read_uncommitted", "auto.offset.reset": "earliest"}
+
 log = logging.getLogger("librdkafka")
 
 

@@ -18,6 +18,7 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
     AlterConfigOpType,
     ConfigEntry,
     ConfigResource,
+    NewPartitions,
     NewTopic,
     OffsetSpec,
     ResourceType,
@@ -36,6 +37,7 @@ DENIED = {
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
 }
+DONE_BY_ANOTHER = {KafkaError.TOPIC_ALREADY_EXISTS, KafkaError.INVALID_PARTITIONS}
 UNANSWERED = {KafkaError._TIMED_OUT, KafkaError._TRANSPORT}
 # What a partition answers for a moment when it is new, or its leader has moved.
 LEADERLESS = {
@@ -107,32 +109,27 @@ class Cluster:
         return found
 
     def create_missing(self, topics: Collection[Topic]) -> None:
-        """Create topics that do not exist, with one partition and the cluster's replication factor."""
-        existing = self.describe(topic.name for topic in topics)
-        missing = {
-            topic.name: NewTopic(topic.name, 1, self.kafka.replication_factor or -1, config=topic.config)
-            for topic in topics
-            if topic.name not in existing
-        }
-        if not missing:
-            return
-        with self._asking() as admin:
-            for name, future in admin.create_topics([*missing.values()], request_timeout=TIMEOUT).items():
-                try:
-                    future.result()
-                except KafkaException as error:
-                    if code_of(error) in UNANSWERED:
-                        raise
-                    if code_of(error) != KafkaError.TOPIC_ALREADY_EXISTS:
-                        raise GinghamError(
-                            f"the topic {name} is missing and cannot be created. {explain(error)}"
-                        ) from None
-        # Brokers learn of a new topic a moment after it is created.
-        deadline = time.monotonic() + TIMEOUT
-        while len(self.describe(missing)) < len(missing):
-            if time.monotonic() > deadline:
+        """Create the topics and the partitions that do not exist, with the cluster's replication factor."""
+        deadline = None
+        while True:
+            found = self.describe(topic.name for topic in topics)
+            missing = {
+                t.name: t for t in topics if t.name not in found or found[t.name].partitions < t.partitions
+            }
+            if not missing:
+                return
+            if deadline is None:
+                self._create(missing.values(), found)
+                deadline = time.monotonic() + TIMEOUT
+            elif time.monotonic() > deadline:  # brokers learn of a new topic a moment after it is created
                 raise UnreachableError(f"Kafka does not yet show the new topics {', '.join(missing)}.")
-            time.sleep(0.05)
+            time.sleep(0.02)
+
+    def delete_before(self, partition: Partition, offset: int) -> None:
+        with self._asking() as admin:
+            asked = admin.delete_records([TopicPartition(*partition, offset)], request_timeout=TIMEOUT)
+            for future in asked.values():
+                future.result()
 
     def config(self, topic: str) -> dict[str, str]:
         resource = ConfigResource(ResourceType.TOPIC, topic)
@@ -182,6 +179,27 @@ class Cluster:
                 [ConsumerGroupTopicPartitions(group)], request_timeout=TIMEOUT
             )
             return {at.metadata for at in asked[group].result().topic_partitions}
+
+    def _create(self, topics: Collection[Topic], existing: Collection[str]) -> None:
+        copies = self.kafka.replication_factor or -1
+        new = [
+            NewTopic(t.name, t.partitions, copies, config=t.config) for t in topics if t.name not in existing
+        ]
+        wider = [NewPartitions(t.name, t.partitions) for t in topics if t.name in existing]
+        with self._asking() as admin:
+            asked = admin.create_topics(new, request_timeout=TIMEOUT) if new else {}
+            asked |= admin.create_partitions(wider, request_timeout=TIMEOUT) if wider else {}
+            for name, future in asked.items():
+                try:
+                    future.result()
+                except KafkaException as error:
+                    if code_of(error) in UNANSWERED:
+                        raise
+                    if code_of(error) not in DONE_BY_ANOTHER:
+                        lack = "lacks partitions, which" if name in existing else "is missing and"
+                        raise GinghamError(
+                            f"the topic {name} {lack} cannot be created. {explain(error)}"
+                        ) from None
 
     def _offsets(
         self, partitions: Iterable[Partition], spec: Any, committed: bool = True

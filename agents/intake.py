@@ -19,12 +19,13 @@ from .changelog import Input, inputs_at
 from .clients import new_consumer
 from .cluster import STALL, Cluster, Description, Partition, partitions_of
 from .merge import Lane, merge
-from .topics import Topics
+from .topics import Topic
 
 MESSAGES_IN_PULL = 25_000
 BUFFER_WEIGHT = 128 * 2**20  # about bytes, for all partitions. One that has more than its share is paused.
 LOOK_EVERY = 3.0  # seconds between checks for new partitions and recreated topics
 SHORTEST_ROUND = 0.01  # seconds; a round has a fixed cost, which a live stream spreads over this long
+GO_BACK = "Start anew with `gingham reset`, and then go back to a backup with `gingham restore`."
 
 
 @dataclass
@@ -35,13 +36,25 @@ class Fetch:
     runs: list[tuple[str, Sequence[Message]]] = field(default_factory=list)
     caught_up: bool = False  # these messages end a round
     idle: float = 0  # seconds in which producers were silent
+    exchange: Input | None = None  # see `Position`
 
 
 class Intake:
-    def __init__(self, cluster: Cluster, pipeline: str, topics: Topics, inputs: dict[str, Input]) -> None:
+    exchange = None  # see `Relay`
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        pipeline: str,
+        topics: Sequence[Topic],
+        inputs: dict[str, Input],
+        only: int | None = None,
+    ) -> None:
+        """`only` names the one partition to read, for a shard's part of the routed topic."""
         self._cluster = cluster
         self._pipeline = pipeline
-        self._roles = {topic.name: topic.role for topic in topics.inputs}
+        self._roles = {topic.name: topic.role for topic in topics}
+        self._only = only
         self._stored = inputs
         self._topics: dict[str, Description] = {}
         self._lanes: dict[Partition, Lane] = {}
@@ -99,15 +112,16 @@ class Intake:
         known = self.inputs
         for topic in self._roles:
             if topic not in found or (topic in known and known[topic].id != found[topic].id):
-                raise GinghamError(
-                    f"the topic {topic} was deleted or recreated, so {self._pipeline}'s place in it is lost. "
-                    "Keep the model, and read the new topic from its start, with "
-                    f"`gingham skip {self._pipeline}`."
+                raise self._lost(
+                    f"the topic {topic} was deleted or recreated, so {self._pipeline}'s place in it is lost.",
+                    "Keep the model, and read the new topic from its start,",
                 )
-        if new := [partition for partition in partitions_of(found) if partition not in self._lanes]:
+        if new := [
+            at for at in partitions_of(found) if at not in self._lanes and self._only in (None, at[1])
+        ]:
             for (topic, n), start in self._cluster.starts(new).items():
-                offsets = known[topic].offsets if topic in known else []
-                self._lanes[topic, n] = Lane(offsets[n] if n < len(offsets) else start)
+                offsets = known[topic].offsets if topic in known else {}
+                self._lanes[topic, n] = Lane(offsets.get(n, start))
             self._lanes = dict(sorted(self._lanes.items()))
             self._consumer.incremental_assign([TopicPartition(*at, self._lanes[at].fetched) for at in new])
         self._topics, self._looked = found, time.monotonic()
@@ -133,11 +147,16 @@ class Intake:
         self._look()
         if error.code() != KafkaError._AUTO_OFFSET_RESET:
             raise KafkaException(error)
-        raise GinghamError(
+        raise self._lost(
             f"offset {self._lanes[topic, n].fetched} of {topic}, partition {n}, is no longer in Kafka: "
-            f"retention removed events before {self._pipeline} learned them. Raise the topic's retention, "
-            f"and accept the gap with `gingham skip {self._pipeline}`."
+            f"retention removed events before {self._pipeline} learned them.",
+            "Raise the topic's retention, and accept the gap",
         )
+
+    def _lost(self, cause: str, cure: str) -> GinghamError:
+        if self._only is None:
+            return GinghamError(f"{cause} {cure} with `gingham skip {self._pipeline}`.")
+        return GinghamError(f"{cause} {GO_BACK}")
 
     def _limit_buffers(self) -> None:
         share = BUFFER_WEIGHT // len(self._lanes)

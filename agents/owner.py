@@ -15,12 +15,12 @@ from ..state.records import Change, Recorder
 from .changelog import Position
 from .cluster import STALL
 from .intake import Fetch, Intake
+from .relay import Relay
 from .replica import Replica
 from .writer import Writer
 
 # All in seconds.
 LIVE_COMMIT = 0.02  # the least time between commits
-BACKLOG_COMMIT = 3.0  # a row that changes many times between commits is written once
 IDLE_COMMIT = 30.0  # tells standbys and `gingham status` that the owner lives, and lets segments roll
 TICK = 1.0
 LIVE_REFRESH = 0.05  # for lists, after each round
@@ -37,7 +37,13 @@ class Owner:
     """
 
     def __init__(
-        self, pipeline: Pipeline[Any], recorder: Recorder, intake: Intake, writer: Writer, replica: Replica
+        self,
+        pipeline: Pipeline[Any],
+        recorder: Recorder,
+        intake: Intake | Relay,
+        writer: Writer,
+        replica: Replica,
+        url: str,
     ) -> None:
         self.pipeline = pipeline
         self._recorder = recorder
@@ -49,8 +55,10 @@ class Owner:
         self._last_commit: Future[None] | None = None
         self._broken = False
         self._disk = Lock()  # once closed, this owner leaves the replica to the next
-        self._inputs = intake.inputs
+        self._url = url
+        self._inputs, self._exchange = intake.inputs, intake.exchange
         self._uncommitted = False  # outputs or offsets are waiting for a commit
+        self._blank = not recorder.stored  # until it has read something, any of its settings may change
         self._lists_due = True
         self._refresh_credit = 0.0
         self._active = time.monotonic()
@@ -72,12 +80,12 @@ class Owner:
                 self.pipeline.process(messages[start : start + MESSAGES_IN_STEP], role)
                 between_steps()
         self._uncommitted |= fetch.inputs != self._inputs
-        self._inputs = fetch.inputs
+        self._inputs, self._exchange = fetch.inputs, fetch.exchange
         if fetch.idle:
             self.pipeline.tick(fetch.idle)
         spent = time.monotonic() - started
         if fetch.runs:
-            self._active = started + spent
+            self._active, self._blank = started + spent, False
 
         self._publish()
         if self._commit_is_due(fetch.caught_up):
@@ -88,8 +96,12 @@ class Owner:
     def commit(self) -> None:
         if self._last_commit:
             self._last_commit.result(STALL)  # one at a time bounds memory, and notices a write that hangs
-        position = Position(self._inputs, Raw(encode(self.pipeline.status())), time.time())
-        self._last_commit = self._write(self._commit, self._recorder.changes(), position)
+        status = Raw(encode(self.pipeline.status()))
+        position = Position(
+            self._inputs, status, time.time(), self._url, self.pipeline.shards, self._exchange
+        )
+        changes = [] if self._blank else self._recorder.changes()
+        self._last_commit = self._write(self._commit, changes, position)
         self._uncommitted, self._committed = False, time.monotonic()
 
     def flush(self) -> None:
@@ -119,7 +131,7 @@ class Owner:
         if not self._uncommitted:
             return waited >= IDLE_COMMIT
         committing = self._last_commit and not self._last_commit.done()
-        return waited >= (LIVE_COMMIT if caught_up and not committing else BACKLOG_COMMIT)
+        return waited >= (LIVE_COMMIT if caught_up and not committing else self.pipeline.backlog_commit)
 
     def _refresh(self, seconds: float, between_steps: Callable[[], None]) -> None:
         self._refresh_credit = min(self._refresh_credit, 0) + seconds

@@ -13,14 +13,11 @@ from ..schemas.errors import GinghamError
 from ..state.records import Change
 from ..state.store import DamagedStoreError, Store
 from .changelog import (
-    CLAIM_KEY,
     POSITION_KEY,
-    Claim,
     Position,
     Tail,
     changes_of,
     check_compacted,
-    decode_claim,
     decode_position,
     last_position,
 )
@@ -49,12 +46,12 @@ class Replica:
     def __init__(self, cluster: Cluster, pipeline: str, partition: Partition, folder: Path) -> None:
         self.store = Store(folder)
         self.position: Position | None = None
-        self.claim: Claim | None = None
         self._cluster = cluster
         self._pipeline = pipeline
         self._partition = partition
         self._tail: Tail | None = None
         self._mark = Mark("")
+        self._glanced_at = 0  # the changelog's end
 
     @property
     def offset(self) -> int:
@@ -84,6 +81,18 @@ class Replica:
             return self.discard("it holds records that the changelog lacks")
         return self.apply(changes, records[-1].offset() or 0, caught_up=end == len(records))
 
+    def glance(self) -> None:
+        """Learn the latest position without copying the model. A disk that it has left behind is emptied."""
+        if (end := self._cluster.ends([self._partition])[self._partition]) == self._glanced_at:
+            return
+        if not self._glanced_at:
+            self.check_disk()
+        latest, self._glanced_at = last_position(self._cluster, self._partition), end
+        if self.offset != OFFSET_BEGINNING and latest and self.position and latest.time != self.position.time:
+            self.store.clear()  # or it would keep users who have since been erased
+            self._mark = Mark(self._mark.topic_id)
+        self.position = latest
+
     def reach(self, barrier: int, give_up: Callable[[], bool]) -> bool:
         """Apply the changelog up to the barrier at this offset, and say whether that was done."""
         self.pause()
@@ -112,13 +121,13 @@ class Replica:
             self.store.compact()
             self._mark.compacted = now
         self.store.write([*changes, (MARK_KEY, msgspec.json.encode(self._mark))])
-        self._read_bookkeeping()
+        self._read_position()
 
     def discard(self, reason: str) -> None:
         log.warning("%s: rebuilding the local store from the changelog, because %s", self._pipeline, reason)
         self.pause()
         self.store.clear()
-        self._mark, self.position, self.claim = Mark(self._mark.topic_id), None, None
+        self._mark, self.position = Mark(self._mark.topic_id), None
 
     def pause(self) -> None:
         """Stop reading. The next `follow` checks the disk afresh."""
@@ -143,10 +152,10 @@ class Replica:
         if (found := self._cluster.describe([topic]).get(topic)) is None:
             raise self._recreated()
         check_compacted(self._cluster, topic)
-        self._mark = Mark(found.id)
+        self._mark, self._glanced_at = Mark(found.id), 0
         try:
             stored = self.store.get(MARK_KEY)
-            self._read_bookkeeping()
+            self._read_position()
         except DamagedStoreError as error:
             return self.discard(str(error))
         if stored is None:
@@ -161,10 +170,9 @@ class Replica:
         self._mark = mark
         return None
 
-    def _read_bookkeeping(self) -> None:
-        position, claim = self.store.get(POSITION_KEY), self.store.get(CLAIM_KEY)
+    def _read_position(self) -> None:
+        position = self.store.get(POSITION_KEY)
         self.position = decode_position(position) if position else None
-        self.claim = decode_claim(claim) if claim else None
 
     def _recreated(self) -> GinghamError:
         return GinghamError(

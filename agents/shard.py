@@ -1,4 +1,7 @@
-"""One shard on one worker: a standby until the group gives it the lease, and then the owner."""
+"""One shard on one worker: a standby until the group gives it the lease, and then the owner.
+
+A router is run as a shard is, and is number 0. So is a pipeline that has only one shard.
+"""
 
 import asyncio
 import logging
@@ -13,7 +16,7 @@ from typing import Any, Literal, TypeVar
 from confluent_kafka import KafkaException
 
 from ..pipelines.base import Pipeline
-from ..pipelines.kinds import build
+from ..pipelines.kinds import build_unit
 from ..schemas.envelopes import RegistryAwayError
 from ..schemas.errors import GinghamError
 from ..schemas.settings import Settings
@@ -23,6 +26,7 @@ from .changelog import Claim, Position
 from .cluster import DENIED, Cluster, UnreachableError, code_of, explain
 from .intake import Fetch, Intake
 from .owner import Owner
+from .relay import Relay
 from .replica import Replica
 from .topics import Topics
 from .writer import Writer
@@ -32,6 +36,7 @@ State = Literal["standby", "restoring", "active", "stopped"]
 
 MOST_FAILURES = 8  # in a row, at one position, with the broker up
 REGISTRY_RETRY = 2.0  # seconds
+GLANCE_EVERY = 0.5  # seconds
 FORGIVE_AFTER = 600.0  # seconds
 
 log = logging.getLogger(__name__)
@@ -42,9 +47,10 @@ class UnavailableError(Exception):
 
 
 class Shard:
-    def __init__(self, settings: Settings, cluster: Cluster, name: str, worker: str, url: str) -> None:
-        self.name = name
-        self.number = 0
+    def __init__(self, settings: Settings, cluster: Cluster, name: str, number: int, worker: str) -> None:
+        self.pipeline = name
+        self.name = f"{name}/{number}" if number else name
+        self.number = number
         self.topics = Topics(settings, name)
         self.lease = self.topics.leases.name, self.number
         self.state: State = "standby"
@@ -56,10 +62,10 @@ class Shard:
         self.replica = Replica(cluster, name, (self.topics.changelog.name, self.number), folder)
         self._settings = settings.pipeline(name)
         self._cluster = cluster
-        self._worker, self._url = worker, url
+        self._worker, self._url = worker, settings.http.url
         self._owner: Owner | None = None
-        self._model_thread = ThreadPoolExecutor(1, f"{name}-model")
-        self._fetch_thread = ThreadPoolExecutor(1, f"{name}-fetch")
+        self._model_thread = ThreadPoolExecutor(1, f"{self.name}-model")
+        self._fetch_thread = ThreadPoolExecutor(1, f"{self.name}-fetch")
         self._queries: SimpleQueue[tuple[Callable[[Pipeline[Any]], Any], Future[Any]]] = SimpleQueue()
         self._failures = 0
         self._failed: tuple[Any, float] = None, 0.0
@@ -71,9 +77,9 @@ class Shard:
 
     @property
     def owner_url(self) -> str | None:
-        """Where the last worker to claim this shard serves HTTP, unless that is this worker."""
-        claim = self.replica.claim
-        return claim.url if claim and claim.url not in ("", self._url) else None
+        """Where the last worker to commit for this shard serves HTTP, unless that is this worker."""
+        position = self.position
+        return position.url if position and position.url not in ("", self._url) else None
 
     async def ask(self, query: Callable[[Pipeline[Any]], T]) -> T:
         """Run a query on the model's thread, between two steps. It may see events not yet committed."""
@@ -102,11 +108,11 @@ class Shard:
     def check_nothing_was_lost(self) -> None:
         """Call this before starting from an empty changelog."""
         self.replica.check_disk()
-        if self.topics.changelog.name in self._cluster.offset_notes(self.topics.group):
+        if self.topics.transactional_id(self.number) in self._cluster.offset_notes(self.topics.group):
             raise GinghamError(
                 f"the changelog {self.topics.changelog.name} is empty, yet {self.name} has run before: it "
-                f"was deleted or recreated. Refill it with `gingham restore {self.name} BACKUP`, or learn "
-                f"the inputs again with `gingham reset {self.name}`."
+                f"was deleted or recreated. Refill it with `gingham restore {self.pipeline} BACKUP`, or "
+                f"learn the inputs again with `gingham reset {self.pipeline}`."
             )
 
     def _advance(self) -> Fetch | None:
@@ -116,6 +122,10 @@ class Shard:
             self._model_thread.submit(self._release).result()
         elif self.held:
             self._claim()
+        elif self.number:  # were every worker to copy every shard, more workers would only mean more work
+            self.state = "standby"
+            self.replica.glance()
+            time.sleep(GLANCE_EVERY)
         else:
             self.state = "standby"
             self.replica.follow(timeout=0.2)
@@ -149,17 +159,22 @@ class Shard:
         return False
 
     def _restore(self, writer: Writer) -> Owner | None:
-        barrier = writer.claim(Claim(self._worker, self._url, time.time()))
+        barrier = writer.claim(Claim(self._worker, time.time()))
         if not self.replica.reach(barrier, give_up=self._is_leaving):
             return None
         if not self.position:
             self.check_nothing_was_lost()
-        pipeline = build(self.name, self._settings)
+        pipeline = build_unit(self.pipeline, self._settings, self.number)
         recorder = Recorder(pipeline)
         recorder.load(self.replica.store.records())
         pipeline.frontier.go_live(pipeline.frontier.waiting)
-        intake = Intake(self._cluster, self.name, self.topics, self.position.inputs if self.position else {})
-        return Owner(pipeline, recorder, intake, writer, self.replica)
+        return Owner(pipeline, recorder, self._intake(), writer, self.replica, self._url)
+
+    def _intake(self) -> Intake | Relay:
+        inputs, exchange = (self.position.inputs, self.position.exchange) if self.position else ({}, None)
+        if self.number:
+            return Relay(self._cluster, self.pipeline, self.topics, self.number, inputs, exchange)
+        return Intake(self._cluster, self.pipeline, self.topics.inputs, inputs)
 
     def _is_leaving(self) -> bool:
         return self.stopping or not self.held

@@ -1,102 +1,118 @@
-"""What operators do to a pipeline's changelog: back it up, refill it, start it anew, move its position."""
+"""What operators do to a pipeline's changelog: back it up, refill, regroup or reset it, or skip a gap."""
 
-import shutil
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from msgspec import Raw
 from msgspec.json import encode
+from msgspec.structs import replace
 
-from ..pipelines.base import Pipeline
-from ..pipelines.kinds import build
+from ..pipelines.base import Outgoing, Pipeline
+from ..pipelines.kinds import build_unit
 from ..schemas.errors import GinghamError
 from ..schemas.pipeline import EVENTS
 from ..schemas.settings import Settings
 from ..schemas.times import format_time, in_seconds, parse_time
-from ..state.records import Record, Recorder, snapshot
-from ..state.store import Store, saved_folder
+from ..state.records import Record, snapshot
+from .backups import Saved, back_up
 from .changelog import (
     CLAIM_KEY,
     POSITION_KEY,
     Claim,
+    Input,
     Position,
+    changes_of,
     check_compacted,
-    decode_position,
     inputs_at,
     last_position,
+    overall,
     read_to_end,
 )
 from .cluster import Cluster, Partition, partitions_of
-from .replica import check_whole
-from .topics import Topics
+from .topics import Topics, units
 from .writer import Writer
 
 CLOCK_SKEW = 86_400  # seconds by which an event may honestly lie in the future
 
 
 class Upkeep:
-    """Whatever writes does so in one transaction, as an owner would, and needs the workers stopped."""
+    """Whatever writes does so as an owner would, and needs the workers stopped."""
 
     def __init__(self, settings: Settings, name: str, cluster: Cluster) -> None:
         self._name = name
-        self._settings = settings
+        self._kafka = settings.kafka
+        self._settings = settings.pipeline(name)
         self._cluster = cluster
         self._topics = Topics(settings, name)
-        self._changelog = self._topics.changelog.name, 0
+        self._changelog = self._topics.changelog.name
 
     def position(self) -> Position | None:
-        exists = self._cluster.describe([self._topics.changelog.name])
-        return last_position(self._cluster, self._changelog) if exists else None
+        """The whole pipeline's, with as many shards as it was stored with."""
+        if not (front := self._front_position()):
+            return None
+        members = units(front.shards)[1:]
+        return overall([front, *(last_position(self._cluster, (self._changelog, n)) for n in members)])
 
-    def backup(self, folder: Path) -> Position:
+    def is_stored(self) -> bool:
+        """Whether there is a model. Raises if a worker with these settings could not run it."""
+        front = self._front_position()
+        if front and front.unfinished:
+            raise GinghamError(
+                f"{self._name} was left half restored. Run `gingham restore {self._name} BACKUP` again, or "
+                f"start anew with `gingham reset {self._name}`."
+            )
+        if front and front.shards != self._settings.shards:
+            raise GinghamError(
+                f"{self._name} was stored with shards = {front.shards}, and the settings say "
+                f"{self._settings.shards}. Set it back, or stop its workers and run "
+                f"`gingham reshard {self._name} FOLDER`."
+            )
+        return front is not None
+
+    def backup(self, folder: Path) -> Saved:
         """Copy the latest commit into a folder. Workers may be running."""
-        self._committed_position()
-        target = saved_folder(folder, self._name)
-        if target.exists():
-            raise GinghamError(f"{target} already holds a model. Back up into a new folder.")
-        unfinished = target.with_suffix(".unfinished")
-        with Store(unfinished) as store:
-            store.clear()
-            for changes in read_to_end(self._cluster, self._changelog):
-                store.write(change for change in changes if change[0] != CLAIM_KEY)
-            store.compact()
-            position = decode_position(store.get(POSITION_KEY) or b"")
-        shutil.move(unfinished, target)
-        return position
+        stored = replace(self._settings, shards=self._committed_position().shards)
+        back_up(self._cluster, self._topics, folder, self._name, stored)
+        return Saved(folder, self._name, self._settings)
 
     def restore(self, folder: Path, start_at: str | None = None) -> str:
         """Fill an empty changelog from a backup, a saved model or a worker's store. Says where it resumes."""
-        source = folder if (folder / "rocksdb").exists() else saved_folder(folder, self._name)
-        if not (source / "rocksdb").exists():
-            raise GinghamError(f"{folder} holds no saved model of a pipeline named {self._name}.")
-        pipeline = self._new_pipeline()
-        with Store(source) as store:
-            check_whole(store)
-            Recorder(pipeline).load(store.records())
-            saved = store.get(POSITION_KEY)
+        saved = Saved(folder, self._name, self._settings)
+        front = saved.load(0)
         with self._writing() as writer:
-            if (current := self.position()) and current.events:
+            if (current := self._front_position()) and current.events:
                 raise GinghamError(
-                    f"{self._name} already has a model of {current.events:,} events in {self._changelog[0]}. "
+                    f"{self._name} already has a model of {current.events:,} events in {self._changelog}. "
                     f"To replace it, first run `gingham reset {self._name}`."
                 )
             if start_at:
                 offsets, where = self._offsets_at(start_at), f"at {start_at}"
-                pipeline.frontier.go_live([])
-            elif saved:
-                offsets, where = self._offsets_of(decode_position(saved)), "where the backup left off"
+                front.frontier.go_live([])
+            elif saved.position:
+                offsets, where = self._offsets_of(saved.position), "where the backup left off"
             else:
-                offsets, where = self._offsets_at("earliest"), self._resume_by_time(pipeline)
-            self._replace(writer, pipeline, snapshot(pipeline), offsets)
+                offsets, where = self._offsets_at("earliest"), self._resume_by_time(front)
+            self._fill(writer, saved, front, offsets)
         return where
+
+    def reshard(self, folder: Path) -> None:
+        """Regroup the model into as many shards as the settings say, by way of a backup in the folder."""
+        if self._committed_position().shards == self._settings.shards:
+            raise GinghamError(f"{self._name} has {self._settings.shards} already. Change `shards` first.")
+        with self._writing() as writer:
+            saved = self.backup(folder)
+            assert saved.position
+            self._fill(writer, saved, saved.load(0), self._offsets_of(saved.position))
 
     def reset(self, start_at: str = "earliest") -> None:
         """Erase the model, so that a new one learns the inputs from `start_at`."""
         with self._writing() as writer:
-            self._replace(writer, self._new_pipeline(), [], self._offsets_at(start_at))
+            new = ((n, build_unit(self._name, self._settings, n)) for n in reversed(self._topics.units))
+            self._replace(writer, new, self._offsets_at(start_at), records_of=lambda _: [])
 
     def skip(self) -> list[str]:
         """Move each offset that Kafka no longer has to the oldest that it does. Says what moved."""
@@ -119,47 +135,96 @@ class Upkeep:
                     offsets[topic, n] = ends[topic, n]
                 else:
                     offsets[topic, n] = stored
-            writer.commit(
-                Position(position.inputs | inputs_at(topics, offsets), position.status, time.time())
-            )
+            inputs = position.inputs | inputs_at(topics, offsets)
+            writer.commit(replace(position, inputs=inputs, time=time.time()))
         return moved
 
-    def _new_pipeline(self) -> Pipeline[Any]:
-        return build(self._name, self._settings.pipeline(self._name))
+    def _front_position(self) -> Position | None:
+        exists = self._cluster.describe([self._changelog])
+        return last_position(self._cluster, (self._changelog, 0)) if exists else None
 
     def _committed_position(self) -> Position:
-        if position := self.position():
+        if (position := self._front_position()) and not position.unfinished:
             return position
-        raise GinghamError(f"{self._name} has no model in {self._changelog[0]}: no worker has run it yet.")
+        raise GinghamError(f"{self._name} has no model in {self._changelog}: no worker has run it yet.")
 
     @contextmanager
     def _writing(self) -> Iterator[Writer]:
-        self._cluster.create_missing(self._topics.all)
-        check_compacted(self._cluster, self._changelog[0])
+        """Fence every unit's last owner, and give the front's writer."""
         # A worker that was killed stays in the group until its session ends.
-        deadline = time.monotonic() + self._settings.kafka.session_timeout + 1
-        while self._cluster.holder(self._topics.group, (self._topics.leases.name, 0)):
+        deadline = time.monotonic() + self._kafka.session_timeout + 1
+        while self._topics.leases.name in dict(chain(*self._cluster.holders(self._topics.group).values())):
             if time.monotonic() > deadline:
                 raise GinghamError(f"a worker is running {self._name}. Stop its workers first.")
             time.sleep(0.2)
-        with closing(Writer(self._settings.kafka, self._topics, 0)) as writer:
-            writer.claim(Claim("upkeep", "", time.time()))
+        self._cluster.create_missing(self._topics.all)
+        check_compacted(self._cluster, self._changelog)
+        for unit in self._stored_units()[1:]:
+            Writer(self._kafka, self._topics, unit).close()
+        with closing(Writer(self._kafka, self._topics, 0)) as writer:
+            writer.claim(Claim("upkeep", time.time()))
             yield writer
+
+    def _stored_units(self) -> range:
+        return range(self._cluster.describe([self._changelog])[self._changelog].partitions)
+
+    def _fill(
+        self, writer: Writer, saved: Saved, front: Pipeline[Any], offsets: dict[Partition, int]
+    ) -> None:
+        if saved.shards == self._settings.shards:
+            new = ((n, saved.load(n) if n else front) for n in reversed(self._topics.units))
+            self._replace(writer, new, offsets, saved.in_flight())
+        else:
+            outputs: list[dict[str, Outgoing]] = []
+            self._replace(writer, saved.regrouped(front, outputs), offsets, outputs)
 
     def _replace(
         self,
         writer: Writer,
-        pipeline: Pipeline[Any],
-        records: Iterable[Record],
+        new: Iterable[tuple[int, Pipeline[Any]]],
         offsets: dict[Partition, int],
+        outputs: Iterable[Mapping[str, Outgoing]] = (),
+        records_of: Callable[[Pipeline[Any]], list[Record]] = snapshot,
     ) -> None:
+        """Write each unit in one transaction. The front comes last, and with it the outputs."""
+        between = self._cluster.describe([self._topics.routed.name, self._topics.exchange.name])
+        passed = self._cluster.ends(partitions_of(between), committed=False) if between else {}
+        if len(stored := self._stored_units()) > 1:
+            blank = self._position_of(build_unit(self._name, self._settings, 0), {})
+            writer.commit(replace(blank, unfinished=True))
+        for unit in stored[len(self._topics.units) :]:
+            with closing(Writer(self._kafka, self._topics, unit)) as own:
+                self._overwrite(own, unit, [])
+                own.commit(blank)
+        for unit, pipeline in new:
+            if unit:
+                routed, exchange = self._topics.routed.name, self._topics.exchange.name
+                starts = {(routed, unit - 1): passed[routed, unit - 1]}
+                others = {n: passed[exchange, n] for n in range(self._settings.shards) if n != unit - 1}
+                position = self._position_of(pipeline, starts)
+                with closing(Writer(self._kafka, self._topics, unit)) as own:
+                    self._overwrite(own, unit, records_of(pipeline))
+                    own.commit(replace(position, exchange=Input(between[exchange].id, others)))
+            else:
+                self._overwrite(writer, unit, records_of(pipeline))
+                for each in outputs:
+                    writer.publish(each)
+                writer.commit(self._position_of(pipeline, offsets))
+        for partition, offset in passed.items():
+            if partition[0] == self._topics.routed.name:
+                self._cluster.delete_before(partition, offset)
+
+    def _overwrite(self, writer: Writer, unit: int, records: list[Record]) -> None:
         old: dict[bytes, bool] = {}
-        for changes in read_to_end(self._cluster, self._changelog):
-            old.update((key, value is not None) for key, value in changes)
+        for stored in read_to_end(self._cluster, (self._changelog, unit)):
+            old.update((key, value is not None) for key, value in changes_of(stored))
         stale = {key: None for key, live in old.items() if live and key not in (CLAIM_KEY, POSITION_KEY)}
         writer.record((stale | dict(records)).items())
-        topics = self._cluster.describe(topic.name for topic in self._topics.inputs)
-        writer.commit(Position(inputs_at(topics, offsets), Raw(encode(pipeline.status())), time.time()))
+
+    def _position_of(self, pipeline: Pipeline[Any], offsets: dict[Partition, int]) -> Position:
+        topics = self._cluster.describe(topic for topic, _ in offsets) if offsets else {}
+        status = Raw(encode(pipeline.status()))
+        return Position(inputs_at(topics, offsets), status, time.time(), shards=pipeline.shards)
 
     def _offsets_at(self, start_at: str) -> dict[Partition, int]:
         topics = self._cluster.describe(topic.name for topic in self._topics.inputs)

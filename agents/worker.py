@@ -15,7 +15,7 @@ from ..schemas.settings import Settings
 from ..state.store import saved_folder
 from .app import App, create_app
 from .cluster import DENIED, Cluster, Partition, UnreachableError, code_of, explain
-from .shard import Shard
+from .crew import Crew
 from .topics import plan
 from .upkeep import Upkeep
 
@@ -34,16 +34,15 @@ class Worker:
         self.settings = settings
         self.id = f"gingham-{socket.gethostname()}-{uuid.uuid4().hex[:8]}"
         self.cluster = Cluster(settings.kafka)
-        self.shards = {
-            name: Shard(settings, self.cluster, name, self.id, settings.http.url) for name in plan(settings)
-        }
+        self.crews = {name: Crew(settings, self.cluster, name, self.id) for name in plan(settings)}
+        self._shards = [shard for crew in self.crews.values() for shard in crew.shards]
         self._trouble: str | None = "connecting to Kafka"
         self._leases: set[Partition] = set()  # as the broker last gave them
 
     def problems(self) -> list[str]:
         """Why this worker is not ready. A standby is ready, since it passes queries on."""
         found = [self._trouble] if self._trouble else []
-        for shard in self.shards.values():
+        for shard in self._shards:
             if shard.state != "active" and (shard.held or shard.lease in self._leases):
                 found.append(f"{shard.name} is restoring")
             elif shard.stopping:
@@ -55,7 +54,7 @@ class Worker:
     async def run(self) -> None:
         """Work until cancelled, and then commit and leave the group. Raises if the worker cannot go on."""
         await self._prepare()
-        shards = list(self.shards.values())
+        shards = self._shards
         app = create_app(self.settings, self.id, shards)
         started = asyncio.create_task(app.start())
         watch = asyncio.create_task(self._watch(app))
@@ -85,13 +84,14 @@ class Worker:
 
     def _set_up(self) -> None:
         self.cluster.connect(WATCH_EVERY)
-        self.cluster.create_missing([topic for shard in self.shards.values() for topic in shard.topics.all])
+        upkeeps = {name: Upkeep(self.settings, name, self.cluster) for name in self.crews}
+        fresh = [name for name, upkeep in upkeeps.items() if not upkeep.is_stored()]
+        self.cluster.create_missing([topic for crew in self.crews.values() for topic in crew.topics.all])
         data = Path(self.settings.data_dir)
-        for name, shard in self.shards.items():
-            upkeep = Upkeep(self.settings, name, self.cluster)
-            if saved_folder(data, name).exists() and not upkeep.position():
-                shard.check_nothing_was_lost()
-                log.info("%s: seeded with the model saved in %s, %s", name, data, upkeep.restore(data))
+        for name in fresh:
+            if saved_folder(data, name).exists():
+                self.crews[name].front.check_nothing_was_lost()
+                log.info("%s: seeded with the model saved in %s, %s", name, data, upkeeps[name].restore(data))
 
     async def _watch(self, app: App) -> None:
         """Ask the broker whether this worker is in the group: Faust can drop out of it and stay alive."""
@@ -104,7 +104,7 @@ class Worker:
                 seen = time.monotonic()
             else:
                 dealt = set().union(*holders.values())
-                if self.id in holders and all(shard.lease in dealt for shard in self.shards.values()):
+                if self.id in holders and all(shard.lease in dealt for shard in self._shards):
                     self._leases, seen = holders[self.id], time.monotonic()
                     self._report(None)
                 elif time.monotonic() - seen > self.settings.kafka.session_timeout + REJOIN_WITHIN:
@@ -119,8 +119,9 @@ class Worker:
             await asyncio.sleep(0.1 if self._trouble or self.problems() else WATCH_EVERY)
 
     def _look(self) -> dict[str, set[Partition]]:
-        for shard in self.shards.values():
-            shard.replica.check_topic()
+        for crew in self.crews.values():
+            crew.front.replica.check_topic()
+            crew.tidy()
         return self.cluster.holders(self.settings.kafka.named(self.settings.kafka.group))
 
     def _report_kafka(self, error: KafkaException) -> None:

@@ -1,6 +1,8 @@
 """A shard's Kafka transactions. The latest `Writer` of a shard fences every earlier one."""
 
 from collections.abc import Iterable, Mapping
+from itertools import repeat
+from operator import itemgetter
 from typing import Any
 
 from confluent_kafka import KafkaException, TopicPartition
@@ -19,10 +21,11 @@ UNASSIGNED = -1  # the partitioner chooses
 
 
 class Writer:
-    def __init__(self, kafka: KafkaSettings, topics: Topics, shard: int) -> None:
+    def __init__(self, kafka: KafkaSettings, topics: Topics, unit: int) -> None:
         self._changelog = topics.changelog.name
-        self._shard = shard
-        self._outputs = {topic.role: topic.name for topic in topics.outputs}
+        self._unit = unit
+        self._id = topics.transactional_id(unit)
+        self._outputs = {topic.role: topic.name for topic in (*topics.outputs, *topics.between_shards)}
         self._open = False
         outsider = new_consumer(kafka)  # never joins the group, but may record offsets for it
         self._group = outsider.consumer_group_metadata()
@@ -30,7 +33,7 @@ class Writer:
         self._producer = new_producer(
             kafka,
             {
-                "transactional.id": topics.transactional_id(shard),
+                "transactional.id": self._id,
                 "transaction.timeout.ms": TRANSACTION_TIMEOUT_MS,
             },
         )
@@ -42,17 +45,21 @@ class Writer:
 
     def publish(self, outputs: Mapping[str, Outgoing]) -> None:
         for role, outgoing in outputs.items():
-            self._produce(self._outputs[role], zip(outgoing.keys, outgoing.values, strict=True), UNASSIGNED)
+            partitions = outgoing.partitions or repeat(UNASSIGNED)
+            self._produce(self._outputs[role], outgoing.keys, outgoing.values, partitions)
 
     def record(self, changes: Iterable[Change]) -> None:
-        self._produce(self._changelog, changes, self._shard)
+        records = list(changes)
+        keys, values = (map(itemgetter(n), records) for n in range(2))
+        self._produce(self._changelog, keys, values, repeat(self._unit))
 
     def commit(self, position: Position) -> tuple[Change, int]:
         """Commit what was published and recorded. Returns the position's own record, and its offset."""
         self._begin()
         # The offsets that count are in the position. These are for lag tools, and to notice a lost changelog.
-        mirror = [TopicPartition(*at, offset, self._changelog) for at, offset in position.offsets.items()]
-        self._producer.send_offsets_to_transaction(mirror, self._group, PATIENCE)
+        mirror = [TopicPartition(*at, offset, self._id) for at, offset in position.offsets.items()]
+        if mirror:
+            self._producer.send_offsets_to_transaction(mirror, self._group, PATIENCE)
         last = POSITION_KEY, encode(position)
         return last, self._end(last)
 
@@ -66,10 +73,12 @@ class Writer:
             self._producer.begin_transaction()
             self._open = True
 
-    def _produce(self, topic: str, records: Iterable[tuple[Any, bytes | None]], partition: int) -> None:
+    def _produce(
+        self, topic: str, keys: Iterable[Any], values: Iterable[Any], partitions: Iterable[int]
+    ) -> None:
         self._begin()
         produce = self._producer.produce
-        for key, value in records:
+        for key, value, partition in zip(keys, values, partitions, strict=False):
             try:
                 produce(topic, value, key, partition)
             except BufferError:
@@ -88,7 +97,7 @@ class Writer:
         if len(self._producer):
             self._drain()
         self._producer.produce(
-            self._changelog, value, key, self._shard, on_delivery=lambda *receipt: receipts.extend(receipt)
+            self._changelog, value, key, self._unit, on_delivery=lambda *receipt: receipts.extend(receipt)
         )
         self._producer.commit_transaction(PATIENCE)
         self._open = False

@@ -57,10 +57,10 @@ def counts(count, rows=20_000, columns=2000, per_slice=50_000, start=1_700_000_0
         yield f"r{r}", f'{{"row":"r{r}","column":"c{c}","time":{t}}}'
 
 
-def load(rig, name, pairs, per_message=1):
+def load(rig, name, pairs, per_message=1, producer=None):
     """Put events on a new topic of four partitions, and return its name."""
     rig.create(name, PARTITIONS)
-    topic, producer = rig.topic(name), new_producer(rig.settings.kafka)
+    topic, producer = rig.topic(name), producer or new_producer(rig.settings.kafka)
     pairs = iter(pairs)
     while chunk := list(itertools.islice(pairs, 200_000)):
         if per_message > 1:
@@ -89,11 +89,12 @@ def rmse(rig, name):
     return float(np.sqrt(np.mean(np.square(errors))))
 
 
-def warm_up(new):
+def warm_up(new, tables=""):
     """Have every kernel compiled and cached, as it is after a worker's first day."""
-    with new("") as rig:
+    with new(tables) as rig:
         load(rig, "ratings", ratings(100_000))
         load(rig, "counts", counts(100_000, per_slice=2000))
         rig.start()
-        rig.drain("ratings"), rig.drain("counts")
+        for name in rig.settings.pipelines:
+            rig.drain(name)
         eventually(lambda: written(rig, "ratings.recommendations"))

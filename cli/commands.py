@@ -265,6 +265,17 @@ def restore(pipeline: str, folder: Path, /, *, where: Where = ANYWHERE, start_at
 
 
 @command
+def reshard(pipeline: str, folder: Path, /, *, where: Where = ANYWHERE) -> None:
+    """Regroup a recommender into as many shards as the settings now say.
+
+    Its workers must be stopped. The model is first backed up into the folder.
+    """
+    from .operating import reshard
+
+    reshard(pipeline, folder, where)
+
+
+@command
 def reset(
     pipeline: str, /, *, where: Where = ANYWHERE, start_at: str = "earliest", yes: Switch = False
 ) -> None:

@@ -14,7 +14,7 @@ from confluent_kafka import KafkaException
 from ..agents.changelog import lag
 from ..agents.cluster import Cluster, explain
 from ..agents.owner import IDLE_COMMIT
-from ..agents.topics import Topics, plan
+from ..agents.topics import Topics, plan, units
 from ..agents.upkeep import Upkeep
 from ..schemas.errors import GinghamError
 from ..schemas.settings import Settings
@@ -46,14 +46,22 @@ def topics(where: Where, apply: bool) -> None:
     if apply:
         with open_cluster(settings) as cluster:
             cluster.create_missing(every.values())
-            for each in plans:
-                cluster.configure(each.changelog)
+            for topic in (topic for each in plans for topic in each.internal if topic.config):
+                cluster.configure(topic)
         print(f"All {len(every)} topics are ready.")
         return
     print("# Inputs and outputs may have more partitions, and existing ones are used as they are.")
     for topic in every.values():
         configs = [word for key, value in topic.config.items() for word in ("--config", f"{key}={value}")]
-        _print_command("kafka-topics.sh", "--create", "--topic", topic.name, "--partitions", "1", *configs)
+        _print_command(
+            "kafka-topics.sh",
+            "--create",
+            "--topic",
+            topic.name,
+            "--partitions",
+            str(topic.partitions),
+            *configs,
+        )
     user = f"User:{settings.kafka.username or 'gingham'}"
     print("# What a worker needs. `send`, and events or erasures over HTTP, also need Write on the input.")
     for right in dict.fromkeys(right for each in plans for right in each.rights()):
@@ -71,7 +79,15 @@ def topics(where: Where, apply: bool) -> None:
 
 def backup(pipeline: str, folder: Path, where: Where) -> None:
     with open_upkeep(where, pipeline) as upkeep:
-        print(f"Backed up {pipeline} after {upkeep.backup(folder).events:,} events into {folder}.")
+        position = upkeep.backup(folder).position
+    assert position
+    print(f"Backed up {pipeline} after {position.events + position.in_flight:,} events into {folder}.")
+
+
+def reshard(pipeline: str, folder: Path, where: Where) -> None:
+    with open_upkeep(where, pipeline) as upkeep:
+        upkeep.reshard(folder)
+    print(f"Regrouped {pipeline}. Start its workers. The model as it was is in {folder}.")
 
 
 def restore(pipeline: str, folder: Path, where: Where, start_at: str | None) -> None:
@@ -118,11 +134,14 @@ def _report(settings: Settings, cluster: Cluster, name: str) -> dict[str, Any]:
     position = Upkeep(settings, name, cluster).position()
     if position is None:
         return {"pipeline": name, "health": "never run"}
-    owner, age = cluster.holder(topics.group, (topics.leases.name, 0)), time.time() - position.time
+    holders = {lease: worker for worker, leases in cluster.holders(topics.group).items() for lease in leases}
+    owners = [holders.get((topics.leases.name, unit)) for unit in units(position.shards)]
+    age = time.time() - position.time
     return {
         "pipeline": name,
-        "health": "no worker" if owner is None else "stalled" if age > STALLED_AFTER else "running",
-        "owner": owner,
+        "health": "no worker" if None in owners else "stalled" if age > STALLED_AFTER else "running",
+        "owner": owners[0],
+        **({"shard_owners": owners[1:]} if owners[1:] else {}),
         "lag": lag(cluster, position),
         "seconds_since_commit": round(age, 1),
         **msgspec.json.decode(position.status),

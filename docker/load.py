@@ -9,7 +9,7 @@ MODULES = [
     *(f"gingham.cli.{name}" for name in ("main", "worker", "operating", "integrating", "tail", "check")),
     "gingham.agents.worker",
     "gingham.web.server",
-    "gingham.pipelines.ratings.pipeline",
+    "gingham.pipelines.ratings.regroup",  # and with it the recommender, its router and its shards
     "gingham.pipelines.counts.pipeline",
     "confluent_kafka.schema_registry.avro",
     "confluent_kafka.schema_registry.json_schema",

@@ -27,6 +27,7 @@ class Outgoing:
 
     keys: list[str | None] = field(default_factory=list)
     values: list[bytes | None] = field(default_factory=list)
+    partitions: list[int] = field(default_factory=list)  # empty where the keys decide
 
 
 def dead_letters(outputs: dict[str, Outgoing]) -> list[DeadLetter]:
@@ -41,12 +42,16 @@ class Pipeline(Stateful, ABC, Generic[S]):
     into batches, nor on queries, refreshes or restores.
     """
 
-    def __init__(self, name: str, settings: S) -> None:
+    backlog_commit = 3.0  # seconds. A row that changes many times between commits is written once.
+
+    def __init__(self, name: str, settings: S, shards: int = 1) -> None:
+        """`shards` is how many this is one of, or routes to."""
         self._name = name
         self._settings = settings
         self._readers = {role: Reader(settings, role) for role in settings.inputs}
         self._outbox: dict[str, Outgoing] = {}
         self.identity = settings.identity()
+        self.shards = self._shards = shards
         self.frontier = Frontier()
         self.events = 0
         self.rejected = 0
@@ -63,6 +68,11 @@ class Pipeline(Stateful, ABC, Generic[S]):
         return self._settings
 
     def restored(self) -> None:
+        if self.shards != self._shards:
+            raise GinghamError(
+                f"this model of {self.name} has {self.shards} shards, where {self._shards} are wanted. "
+                f"`gingham restore {self.name} BACKUP` regroups a backup into as many as the settings say."
+            )
         for key, wanted in self.settings.identity().items():
             if (stored := self.identity.get(key)) != wanted:
                 raise GinghamError(
@@ -72,21 +82,7 @@ class Pipeline(Stateful, ABC, Generic[S]):
 
     def process(self, messages: Sequence[Message], role: str = EVENTS) -> None:
         """Learn each event in these messages, or send it to the dead letters."""
-        batch = self._readers[role].read(messages)
-        if role == EVENTS:
-            self.frontier.pass_over(batch)
-        if role == EVENTS and self.settings.event_id:
-            self.event_ids.learn_once(batch, partial(self._learn, role))
-        elif batch:
-            self._learn(role, batch)
-        if role == EVENTS:
-            self.recent_rejections.note(batch, self.events)
-            self.events += len(batch)
-            self.frontier.record(batch)
-        self.skipped += batch.skipped
-        self.rejected += len(batch.rejections)
-        letters = batch.dead_letters()
-        self._publish(DEAD_LETTERS, [None] * len(letters), map(encode, letters))
+        self._take(self._readers[role].read(messages), role)
 
     def tick(self, idle: float) -> None:
         """Every input is caught up, and `idle` more seconds have passed with no event."""
@@ -114,12 +110,36 @@ class Pipeline(Stateful, ABC, Generic[S]):
             reasons=self.recent_rejections.reasons(self.events),
         )
 
+    def _take(self, batch: Batch[Any], role: str) -> None:
+        if role == EVENTS:
+            self.frontier.pass_over(batch)
+        if role == EVENTS and self.settings.event_id:
+            self.event_ids.learn_once(batch, partial(self._learn, role))
+        elif batch:
+            self._learn(role, batch)
+        if role == EVENTS:
+            self.recent_rejections.note(batch, self.events)
+            self.events += len(batch)
+            self.frontier.record(batch)
+        self.skipped += batch.skipped
+        self.rejected += len(batch.rejections)
+        letters = batch.dead_letters()
+        self._publish(DEAD_LETTERS, [None] * len(letters), map(encode, letters))
+
     @abstractmethod
     def _learn(self, role: str, batch: Batch[Any]) -> None:
         """Learn the batch's events, calling `batch.reject` for those that cannot be."""
 
-    def _publish(self, suffix: str, keys: Sequence[str | None], values: Iterable[bytes | None]) -> None:
+    def _publish(
+        self,
+        suffix: str,
+        keys: Sequence[str | None],
+        values: Iterable[bytes | None],
+        partition: int | None = None,
+    ) -> None:
         if keys and self.settings.topics.get(suffix) is not False:
             outgoing = self._outbox.setdefault(suffix, Outgoing())
             outgoing.keys += keys
             outgoing.values += values
+            if partition is not None:
+                outgoing.partitions += [partition] * len(keys)

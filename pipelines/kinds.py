@@ -7,7 +7,7 @@ from .base import Pipeline
 
 
 def build(name: str, settings: PipelineSettings) -> Pipeline[Any]:
-    """A new, empty pipeline of the kind that the settings name."""
+    """A new, empty pipeline of the kind that the settings name, in one piece."""
     # Imported here so that a worker loads only the models that it runs.
     if isinstance(settings, RatingsSettings):
         from .ratings.pipeline import RatingsPipeline
@@ -17,3 +17,14 @@ def build(name: str, settings: PipelineSettings) -> Pipeline[Any]:
 
     assert isinstance(settings, CountsSettings)
     return CountsPipeline(name, settings)
+
+
+def build_unit(name: str, settings: PipelineSettings, number: int) -> Pipeline[Any]:
+    """What a worker runs: the whole pipeline or, with several shards, their router (0) or one of them."""
+    if settings.shards == 1:
+        return build(name, settings)
+    from .ratings.member import Member
+    from .ratings.router import Router
+
+    assert isinstance(settings, RatingsSettings)
+    return Member(name, settings, number) if number else Router(name, settings)

@@ -12,6 +12,9 @@ EVENTS = "events"  # the role of a pipeline's main input
 DEAD_LETTERS = "dead-letters"
 CHANGELOG = "changelog"
 LEASES = "leases"
+ROUTED, EXCHANGE = "routed", "exchange"  # only with several shards
+INTERNAL = (CHANGELOG, LEASES, ROUTED, EXCHANGE)
+MAX_SHARDS = 256
 
 
 class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -35,7 +38,7 @@ class PipelineSettings(Section, frozen=True, kw_only=True, tag_field="kind"):
     fixed: ClassVar[tuple[str, ...]]  # the settings that a stored model cannot change
 
     topics: dict[str, str | list[str] | Literal[False]] = {}
-    shards: int = 1
+    shards: Annotated[int, Meta(ge=1, le=MAX_SHARDS)] = 1
     fields: dict[str, str] = {}
     filter: dict[str, Scalar | list[Scalar]] = {}
     envelope: Literal["debezium"] | None = None
@@ -45,8 +48,8 @@ class PipelineSettings(Section, frozen=True, kw_only=True, tag_field="kind"):
     max_ids: Annotated[int, Meta(ge=1, lt=2**31)] = 20_000_000  # of each sort: users, items, rows or columns
 
     def __post_init__(self) -> None:
-        if self.shards != 1:
-            raise ValueError("a pipeline cannot yet be spread over several shards. Set shards = 1")
+        if self.shards != 1 and self.kind != "ratings":
+            raise ValueError("only a ratings pipeline can be spread over several shards. Set shards = 1")
         for role, names in self.topics.items():
             self._check_topic(role, names)
         known = [field.name for field in structs.fields(self.inputs[EVENTS])]
@@ -55,10 +58,10 @@ class PipelineSettings(Section, frozen=True, kw_only=True, tag_field="kind"):
         check_paths([*self.fields.values(), *filter(None, [self.event_id])], self.filter)
 
     def _check_topic(self, role: str, names: str | list[str] | Literal[False]) -> None:
-        roles = (*self.inputs, *self.outputs, CHANGELOG, LEASES)
+        roles = (*self.inputs, *self.outputs, *INTERNAL)
         if role not in roles:
             raise ValueError(f"there is no topic {role!r} to name. The topics are {', '.join(roles)}")
-        if not names and role in (EVENTS, CHANGELOG, LEASES):
+        if not names and role in (EVENTS, *INTERNAL):
             raise ValueError(f"the {role} topic cannot be turned off")
         if isinstance(names, list) and role not in self.inputs:
             raise ValueError(f"only inputs can have several topics, and {role} is not one")

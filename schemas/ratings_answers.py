@@ -99,7 +99,6 @@ class Period(Struct):
 
 
 class RatingsOverview(Struct):
-    status: RatingsStatus
     scale: str
     levels: list[float]
     beta: Annotated[list[float], Meta(description="The learned value of each level.")]

@@ -45,12 +45,12 @@ class Recorder:
         self._values: dict[bytes, bytes] = {}  # each plain value as last reported
         self._parts: dict[bytes, int] = {}  # how many parts each value or entry has
         self._pages: dict[bytes, int] = {}  # and how many pages each table
-        self._versioned = False
+        self.stored = False  # whether it has loaded or reported anything
 
     def changes(self) -> list[Change]:
         """What changed since the last call, or since the load."""
-        changes: list[Change] = [] if self._versioned else [(FORMAT_KEY, pack(FORMAT))]
-        self._versioned = True
+        changes: list[Change] = [] if self.stored else [(FORMAT_KEY, pack(FORMAT))]
+        self.stored = True
         for path, owner, name in _attributes(self._root):
             value = getattr(owner, name)
             if isinstance(value, Shelf):
@@ -72,7 +72,7 @@ class Recorder:
         for key, value in records:
             if key == FORMAT_KEY:
                 check_format(value)
-                self._versioned = True
+                self.stored = True
             elif key[0]:
                 groups[key[: -NUMBER.itemsize]].append(value)
         if not groups:

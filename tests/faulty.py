@@ -5,6 +5,7 @@ import itertools
 import os
 import signal
 import sys
+import threading
 
 from confluent_kafka import KafkaError, KafkaException
 
@@ -16,7 +17,9 @@ STEPS = {
     "Writer.claim": "agents.writer",
     "Replica.follow": "agents.replica",
     "Recorder.load": "state.records",
-    "Pipeline.process": "pipelines.base",
+    "Pipeline._take": "pipelines.base",
+    "Member.process": "pipelines.ratings.member",
+    "Member._end_round": "pipelines.ratings.member",
     "Writer.publish": "agents.writer",
     "Writer.record": "agents.writer",
     "Writer._end": "agents.writer",
@@ -38,6 +41,8 @@ def plant(fault):
         print(f"struck {when} {step}", file=sys.stderr, flush=True)
         if name == "RAISE":
             raise RuntimeError("a planted fault")
+        if name == "HANG":
+            threading.Event().wait()
         if name == "DENY":  # as confluent-kafka raises it when it also has a line to log
             raise SystemError from KafkaException(KafkaError(KafkaError.TOPIC_AUTHORIZATION_FAILED))
         os.kill(os.getpid(), signal.Signals[f"SIG{name}"])

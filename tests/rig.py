@@ -14,7 +14,7 @@ from pathlib import Path
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from gingham.agents.changelog import lag, read_to_end
+from gingham.agents.changelog import changes_of, lag, last_position, read_to_end
 from gingham.agents.clients import client_config, new_consumer, new_producer
 from gingham.agents.cluster import Cluster, partitions_of
 from gingham.agents.topics import Topics
@@ -35,6 +35,10 @@ def eventually(condition, patience=PATIENCE):
         assert time.monotonic() < deadline, f"not true within {patience} s: {condition.__qualname__}"
         time.sleep(0.05)
     return value
+
+
+def _gingham(fault):
+    return [sys.executable, str(Path(__file__).with_name("faulty.py")), fault] if fault else GINGHAM
 
 
 class Worker:
@@ -114,15 +118,14 @@ class Rig:
 
     def start(self, disk="a", fault=None, flags=()):
         """Start a worker on the data folder of this name. See `faulty.py` for faults."""
-        command = [sys.executable, str(Path(__file__).with_name("faulty.py")), fault] if fault else GINGHAM
-        self.workers.append(Worker(command, self.config, self.folder / disk, flags))
+        self.workers.append(Worker(_gingham(fault), self.config, self.folder / disk, flags))
         return self.workers[-1]
 
-    def command(self, *arguments, succeeds=True):
+    def command(self, *arguments, succeeds=True, fault=None):
         """Run a `gingham` command with these settings, and return what it printed."""
         environment = os.environ | {"GINGHAM_CONFIG": str(self.config)}
         done = subprocess.run(
-            [*GINGHAM, *map(str, arguments)], env=environment, capture_output=True, text=True
+            [*_gingham(fault), *map(str, arguments)], env=environment, capture_output=True, text=True
         )
         assert (done.returncode == 0) == succeeds, done.stdout + done.stderr
         return done.stdout + done.stderr
@@ -171,9 +174,9 @@ class Rig:
         return Upkeep(self.settings, pipeline, self.cluster).position()
 
     def owner(self, pipeline="ratings"):
-        """The running worker that last claimed a pipeline, if any."""
-        claim = json.loads(self.state(pipeline).get(b"\0claim", "{}"))
-        return next((worker for worker in self.workers if worker.url == claim.get("url")), None)
+        """The worker that last committed for a pipeline's front, if any."""
+        position = self.position(pipeline)
+        return next((worker for worker in self.workers if position and worker.url == position.url), None)
 
     def drain(self, pipeline="ratings"):
         """Wait until everything sent so far is committed, and return the pipeline's status."""
@@ -190,9 +193,22 @@ class Rig:
         time.sleep(0.05)  # a transaction's markers reach its partitions one by one
         return status
 
-    def state(self, pipeline="ratings"):
+    def settle(self, pipeline="ratings"):
+        """Wait until a sharded pipeline has noticed the silence, and its shards have exchanged everything."""
+        topics = Topics(self.settings, pipeline)
+        self.drain(pipeline)
+        eventually(lambda: self.state(pipeline)[b"unsettled\0v\0\0\0\0"] == b"\0")
+        time.sleep(0.05)
+        ends = self.cluster.ends((topics.routed.name, n) for n in range(topics.shards))
+        units = [(topics.changelog.name, unit) for unit in topics.units[1:]]
+        eventually(
+            lambda: all(last_position(self.cluster, at).offsets.items() <= ends.items() for at in units)
+        )
+        return self.drain(pipeline)
+
+    def state(self, pipeline="ratings", unit=0):
         """The records that a restore from Kafka would find."""
         records = {}
-        for changes in read_to_end(self.cluster, (Topics(self.settings, pipeline).changelog.name, 0)):
-            records.update(changes)
+        for stored in read_to_end(self.cluster, (Topics(self.settings, pipeline).changelog.name, unit)):
+            records.update(changes_of(stored))
         return {key: value for key, value in records.items() if value is not None}

@@ -7,6 +7,7 @@ import argparse
 import json
 import os
 import random
+import re
 import shutil
 import signal
 import tempfile
@@ -20,30 +21,35 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import psutil
 import streams
 from confluent_kafka import KafkaException
+from ensemble import Ensemble, by_user
 from faulty import STEPS
 from rig import COUNTS, RATINGS, Rig, eventually
 
 from gingham.agents.clients import new_producer
+from gingham.agents.topics import plan
 from gingham.cli.broker import LocalKafka
 from gingham.state.records import snapshot
 
 # `spread` has four input partitions, so its order is not fixed, but each event must still count once.
 TABLES = RATINGS + COUNTS + '[pipelines.spread]\nkind = "ratings"\n'
+TABLES += '[pipelines.sharded]\nkind = "ratings"\nshards = {shards}\n'
 SESSION = 2
 EVENTS_IN_BURST = 30  # for each pipeline, ten times a second
 DISKS = ["kept", "deleted", "corrupted", "stale"]
-CLAIM_STEPS = {"Writer.__init__", "Writer.claim", "Replica.follow", "Recorder.load"}
+CLAIM_STEPS = {"Writer.__init__", "Writer.claim", "Replica.follow", "Recorder.load", "Member._end_round"}
 # Idle ticks and list refreshes depend on timing. These attributes record them, and may differ.
 TIMING = (b"\0", b"frontier.", b"lists.", b"alarms.volume.idle", b"slicer.clock.")
 
 
 class Storm:
-    def __init__(self, folder, seed):
+    def __init__(self, folder, seed, shards=4):
         self.random = random.Random(seed)
         self.kafka = LocalKafka(folder, port=0)
         self.kafka.start()
-        self.rig = Rig(self.kafka.address, "storm", folder, TABLES, f"session_timeout = {SESSION}")
-        for name, partitions in [("ratings", 1), ("counts", 1), ("spread", 4)]:
+        self.rig = Rig(
+            self.kafka.address, "storm", folder, TABLES.format(shards=shards), f"session_timeout = {SESSION}"
+        )
+        for name, partitions in [("ratings", 1), ("counts", 1), ("spread", 4), ("sharded", 1)]:
             self.rig.create(name, partitions)
         self.worker = None
         self.sent = 0
@@ -96,7 +102,8 @@ class Storm:
         """The owner sleeps through its session, another takes over, and then it wakes."""
         self._plant("STOP", when, step)
         other = self.rig.start("b")
-        eventually(lambda: all(f"{name}: active" in other.log for name in self.rig.settings.pipelines))
+        units = sum(len(topics.units) for topics in plan(self.rig.settings).values())
+        eventually(lambda: len(set(re.findall(r"(\S+): active", other.log))) == units)
         self._await_progress()
         self.worker.process.send_signal(signal.SIGCONT)
         self.worker.ready()
@@ -104,7 +111,6 @@ class Storm:
         other.stop()
 
     def join_and_leave(self, disks="bcd"):
-        """By default, four workers for three pipelines."""
         self._running()
         joiners = [self.rig.start(disk) for disk in disks]
         for joiner in joiners:
@@ -138,22 +144,45 @@ class Storm:
         for name, (pipeline, outputs) in expected.items():
             for suffix in set(pipeline.settings.outputs) - {"recommendations"}:
                 assert self.rig.read(f"{name}.{suffix}") == outputs[suffix], f"{name}.{suffix} differs"
-            found, records = self.rig.state(name), dict(snapshot(pipeline))
-            differing = {key for key in found | records if found.get(key) != records.get(key)}
-            paths = {key.partition(b"\0")[0] for key in differing if not key.startswith(TIMING)}
-            assert not paths, f"{name} differs in {sorted(paths)}"
-        sent, predicted = (
-            Counter((e["user"], e["item"], e["rating"]) for e in self.rig.read(topic) if "user" in e)
-            for topic in ("spread", "spread.predictions")
-        )
-        assert predicted == sent, "spread lost or doubled events"
+            self._check_state(name, 0, pipeline)
+        for name in ("spread", "sharded"):
+            sent, predicted = (
+                Counter((e["user"], e["item"], e["rating"]) for e in self.rig.read(topic) if "user" in e)
+                for topic in (name, f"{name}.predictions")
+            )
+            assert predicted == sent, f"{name} lost or doubled events"
+        self._check_shards()
+
+    def _check_shards(self):
+        """Idle ticks end rounds too, so the undisturbed shards are given the routed topic as it is."""
+        self.rig.settle("sharded")
+        crew = Ensemble(self.rig.settings.pipeline("sharded"), "sharded")
+        for message in self.rig.messages("sharded.routed"):
+            crew.waiting[message.partition()].append(message)
+        crew.deliver()
+        found = self.rig.read("sharded.predictions")
+        assert by_user(found) == by_user(crew.outputs["predictions"]), "sharded.predictions differs"
+        assert len(self.rig.read("sharded.dead-letters")) == self.sent // EVENTS_IN_BURST
+        for number, shard in enumerate(crew.shards, 1):
+            self._check_state("sharded", number, shard)
+
+    def _check_state(self, name, unit, pipeline):
+        found, records = self.rig.state(name, unit), dict(snapshot(pipeline))
+        differing = {key for key in found | records if found.get(key) != records.get(key)}
+        paths = {key.partition(b"\0")[0] for key in differing if not key.startswith(TIMING)}
+        assert not paths, f"{name}/{unit} differs in {sorted(paths)}"
 
     def _feed(self, seed):
         producer = new_producer(self.rig.settings.kafka, {"log_level": 0})
         while not self._calm.wait(0.1):
             ratings = streams.ratings(EVENTS_IN_BURST, seed, self.sent)
             counts = streams.counts(EVENTS_IN_BURST, seed, self.sent, per_day=1000)
-            for name, events in [("ratings", ratings), ("spread", ratings), ("counts", counts)]:
+            for name, events in [
+                ("ratings", ratings),
+                ("spread", ratings),
+                ("sharded", ratings),
+                ("counts", counts),
+            ]:
                 for event in [*events, {"bad": self.sent}]:
                     producer.produce(self.rig.topic(name), json.dumps(event), event.get("item"))
             producer.poll(0)
@@ -213,4 +242,4 @@ if __name__ == "__main__":
             print(time.strftime("%X"), number, end=" ")
             storm.strike_at_random()
         storm.check()
-    print(f"{options.faults} faults, {3 * storm.sent:,} events: none lost, none doubled, and the same state.")
+    print(f"{options.faults} faults, {4 * storm.sent:,} events: none lost, none doubled, and the same state.")

@@ -37,15 +37,15 @@ log = logging.getLogger(__name__)
 @asynccontextmanager
 async def alerting(worker: Worker, outcomes: Counter) -> AsyncIterator[None]:
     couriers = [
-        Courier(worker, shard, target, outcomes)
-        for shard in worker.shards.values()
-        for target in shard.topics.alert_groups
+        Courier(worker, crew.front, target, outcomes)
+        for crew in worker.crews.values()
+        for target in crew.topics.alert_groups
     ]
-    for name, shard in worker.shards.items():
+    for name, crew in worker.crews.items():
         if (
             worker.settings.alerts.targets
             and worker.settings.alerts.covers(name)
-            and not shard.topics.alert_groups
+            and not crew.topics.alert_groups
         ):
             log.warning("%s: it sends no alerts, since its change-points topic is turned off", name)
     tasks = [asyncio.create_task(courier.run()) for courier in couriers]

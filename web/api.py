@@ -99,16 +99,16 @@ async def status(call: Call) -> Annotated[msgspec.Raw, RatingsStatus, CountsStat
 @ROUTES.add("GET progress")
 async def progress(call: Call) -> Progress:
     """How far behind its input the pipeline is."""
-    shard, position = call.shard, call.position
+    crew, position = call.crew, call.position
     return Progress(
-        shard.state, position.events, format_time(position.time), await call.services.lags.of(shard)
+        crew.front.state, position.events, format_time(position.time), await call.services.lags.of(crew)
     )
 
 
 @ROUTES.add("GET schemas/{topic}")
 async def schema(call: Call, topic: Suffix) -> dict[str, Any]:
     """The JSON Schema of one topic's messages."""
-    schemas = documents.json_schemas(call.services.worker.settings.pipeline(call.shard.name))
+    schemas = documents.json_schemas(call.services.worker.settings.pipeline(call.crew.name))
     if topic not in schemas:
         raise HttpError(404, f"there is no topic {topic[:100]!r}. The topics are {', '.join(schemas)}.")
     return schemas[topic]
@@ -121,13 +121,13 @@ async def post_events(call: Call, key: Key = "", wait: Wait = False) -> Posted:
     The body is read as a message on that topic would be, with the pipeline's `fields` and `filter`.
     An array that starts with "gingham" is read in gingham's own field names, and is not filtered.
     """
-    return await call.services.poster.post(call.shard, EVENTS, await call.request.read(), key, wait)
+    return await call.services.poster.post(call.crew, EVENTS, await call.request.read(), key, wait)
 
 
 @ROUTES.add("POST items", RatingsSettings, status=202, body=ITEMS)
 async def post_items(call: Call, wait: Wait = False) -> Posted:
     """Set the title, the categories or `hidden` of one item, or of an array of them."""
-    return await call.services.poster.post(call.shard, ITEMS, await call.request.read(), "", wait)
+    return await call.services.poster.post(call.crew, ITEMS, await call.request.read(), "", wait)
 
 
 @ROUTES.add("DELETE users/{user}", RatingsSettings, status=202)
@@ -149,5 +149,5 @@ async def erase_item(call: Call, item: ItemId) -> Erasure:
 
 
 async def _erase(call: Call, **ids: str) -> Erasure:
-    receipt = await call.services.poster.send(call.shard, EVENTS, own_message([{"op": "delete", **ids}]))
+    receipt = await call.services.poster.send(call.crew, EVENTS, own_message([{"op": "delete", **ids}]))
     return Erasure(**msgspec.structs.asdict(receipt), purged_within=PURGED_WITHIN)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from ..agents.changelog import Position
-from ..agents.shard import Shard
+from ..agents.crew import Crew
 from ..agents.worker import Worker
 from .guard import Guard
 from .lags import Lags
@@ -33,11 +33,11 @@ class Call:
     services: Services
 
     @property
-    def shard(self) -> Shard:
-        return self.services.worker.shards[self.request.match_info["pipeline"]]
+    def crew(self) -> Crew:
+        return self.services.worker.crews[self.request.match_info["pipeline"]]
 
     @property
     def position(self) -> Position:
-        if not (position := self.shard.position):
-            raise HttpError(503, f"{self.shard.name} is still starting. Try again shortly.")
+        if not (position := self.crew.position):
+            raise HttpError(503, f"{self.crew.name} is still starting. Try again shortly.")
         return position

@@ -8,7 +8,7 @@ from confluent_kafka import KafkaException
 
 from ..agents.changelog import Position, lag
 from ..agents.cluster import Cluster
-from ..agents.shard import Shard
+from ..agents.crew import Crew
 from ..schemas.errors import GinghamError
 
 FRESH_FOR = 0.5  # seconds
@@ -23,13 +23,13 @@ class Lags:
         self._asked: dict[str, tuple[float, asyncio.Future[int | None]]] = {}
         self._threads = ThreadPoolExecutor(thread_name_prefix="http-lag")
 
-    async def of(self, shard: Shard) -> int | None:
-        if not (position := shard.position):
+    async def of(self, crew: Crew) -> int | None:
+        if not (position := crew.position):
             return None
-        since, question = self._asked.get(shard.name, (0.0, None))
+        since, question = self._asked.get(crew.name, (0.0, None))
         if question is None or (question.done() and time.monotonic() - since > FRESH_FOR):
             question = asyncio.wrap_future(self._threads.submit(self._ask, position))
-            self._asked[shard.name] = time.monotonic(), question
+            self._asked[crew.name] = time.monotonic(), question
         await asyncio.wait([question], timeout=PATIENCE)
         return question.result() if question.done() else None
 

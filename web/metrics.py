@@ -55,7 +55,7 @@ class Metrics:
         )
 
     async def scrape(self) -> bytes:
-        self._latest_lags = await asyncio.gather(*map(self._lags.of, self._worker.shards.values()))
+        self._latest_lags = await asyncio.gather(*map(self._lags.of, self._worker.crews.values()))
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
@@ -70,10 +70,12 @@ class Metrics:
         yield from families.values()
 
     def _readings(self) -> Iterator[tuple[str, str, str, Any]]:
-        for (name, shard), lag in zip(self._worker.shards.items(), self._latest_lags, strict=True):
-            yield name, "owner", "Whether this worker runs the model.", shard.state == "active"
+        for (name, crew), lag in zip(self._worker.crews.items(), self._latest_lags, strict=True):
+            active = [shard.state == "active" for shard in crew.shards]
+            yield name, "owner", "Whether this worker runs the model, or its router.", active[0]
+            yield name, "shards_owned", "How many shards this worker runs.", sum(active[1:] or active)
             yield name, "lag_messages", "Input messages not yet learned.", lag
-            if position := shard.position:
+            if position := crew.position:
                 yield name, "last_commit_timestamp_seconds", "When the owner last committed.", position.time
                 status = msgspec.json.decode(position.status)
                 status["events"] -= status.get(

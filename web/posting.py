@@ -12,8 +12,8 @@ import msgspec
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from ..agents.clients import new_producer
-from ..agents.cluster import DENIED
-from ..agents.shard import Shard
+from ..agents.cluster import DENIED, Partition
+from ..agents.crew import Crew
 from ..pipelines.ratings.feedback import read_feedback
 from ..schemas.envelopes import RegistryAwayError
 from ..schemas.events import LocalMessage
@@ -50,14 +50,14 @@ class Poster:
         self._polling: asyncio.Task[None] | None = None
         self._delivered: list[tuple[Delivery, Sequence[Any]]] = []  # by the latest poll
 
-    async def post(self, shard: Shard, role: str, body: bytes, key: str, wait: bool) -> Posted:
+    async def post(self, crew: Crew, role: str, body: bytes, key: str, wait: bool) -> Posted:
         """Send the body as it is, unless every event in it would be rejected."""
-        batch = await self._rehearse(shard, role, body, key)
+        batch = await self._rehearse(crew, role, body, key)
         problems = [
             Unreadable(None if place == ALONE else place, reason)
             for _, place, reason in sorted(batch.rejections)[:PROBLEMS_SHOWN]
         ]
-        receipt = await self.send(shard, role, body, key, wait)
+        receipt = await self.send(crew, role, body, key, wait)
         return Posted(
             **msgspec.structs.asdict(receipt),
             queued=len(batch),
@@ -66,16 +66,16 @@ class Poster:
             problems=problems,
         )
 
-    async def _rehearse(self, shard: Shard, role: str, body: bytes, key: str) -> Batch[Any]:
+    async def _rehearse(self, crew: Crew, role: str, body: bytes, key: str) -> Batch[Any]:
         def read() -> Batch[Any]:
-            if (shard.name, role) not in self._readers:
-                self._readers[shard.name, role] = Reader(settings, role)
-            batch = self._readers[shard.name, role].read([message])
+            if (crew.name, role) not in self._readers:
+                self._readers[crew.name, role] = Reader(settings, role)
+            batch = self._readers[crew.name, role].read([message])
             if role == EVENTS and isinstance(settings, RatingsSettings):
                 read_feedback(batch, settings, Scale.parse(settings.scale))
             return batch
 
-        settings = self._settings.pipeline(shard.name)
+        settings = self._settings.pipeline(crew.name)
         message = LocalMessage(body, sent_ms=int(time.time() * 1000), label=key.encode() if key else None)
         if not body:
             raise HttpError(400, "the body is empty. Send one event, or an array of them, as JSON.")
@@ -88,9 +88,9 @@ class Poster:
             raise HttpError(400, f"nothing was sent: {min(batch.rejections).reason}")
         return batch
 
-    async def send(self, shard: Shard, role: str, body: bytes, key: str = "", wait: bool = True) -> Receipt:
-        if not (topic := shard.topics.named(role)):
-            raise HttpError(404, f"the {role} topic of {shard.name} is turned off. Turn it on in `topics`.")
+    async def send(self, crew: Crew, role: str, body: bytes, key: str = "", wait: bool = True) -> Receipt:
+        if not (topic := crew.topics.named(role)):
+            raise HttpError(404, f"the {role} topic of {crew.name} is turned off. Turn it on in `topics`.")
         delivery: Delivery = asyncio.Future()
 
         def delivered(error: KafkaError | None, message: Message) -> None:
@@ -110,7 +110,7 @@ class Poster:
         error, offset, partition = await asyncio.shield(delivery)
         if error:
             raise self._failure(error, topic)
-        applied = await _committed(shard, topic, partition, offset, AWAIT_COMMIT if wait else 0)
+        applied = await _committed(crew, topic, partition, offset, AWAIT_COMMIT if wait else 0)
         return Receipt(topic=topic, partition=partition, offset=offset, applied=applied)
 
     @cached_property
@@ -139,10 +139,17 @@ class Poster:
         return HttpError(503, f"Kafka did not confirm the message ({error.str()}). Send it again.")
 
 
-async def _committed(shard: Shard, topic: str, partition: int, offset: int, patience: float) -> bool:
-    deadline = time.monotonic() + patience
-    while not (shard.position and shard.position.offsets.get((topic, partition), 0) > offset):
-        if time.monotonic() >= deadline:
-            return False
-        await asyncio.sleep(LOOK_EVERY)
+async def _committed(crew: Crew, topic: str, partition: int, offset: int, patience: float) -> bool:
+    """Whether the message is committed in time: by the pipeline's front, and then by any shards behind it."""
+
+    async def reach(ends: dict[Partition, int]) -> None:
+        while not crew.has_committed(ends):
+            await asyncio.sleep(LOOK_EVERY)
+
+    try:
+        async with asyncio.timeout(patience):
+            await reach({(topic, partition): offset + 1})
+            await reach(await asyncio.to_thread(crew.routed_ends))
+    except (TimeoutError, KafkaException):
+        return False
     return True

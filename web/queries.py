@@ -116,7 +116,7 @@ def change_points(pipeline: "RatingsPipeline | CountsPipeline", n: Size = 100) -
     return pipeline.change_points(n)
 
 
-@QUERIES.add("GET rejections")
+@QUERIES.add("GET rejections", asks_front=True)
 def rejections(pipeline: "RatingsPipeline | CountsPipeline") -> list[Rejected]:
     """Why the latest dead letters were rejected, newest first."""
     return [Rejected(reason, accepted) for accepted, reason in reversed(pipeline.recent_rejections.latest)]

@@ -35,6 +35,7 @@ class Route:
     status: int = 200
     media_type: str = JSON
     body: str | None = None  # the role of the input whose events the body holds
+    asks_front: bool = False  # with several shards, their router answers
     open: bool = False  # needs no token
 
     @property

@@ -102,7 +102,9 @@ async def _answer(route: Route, services: Services, request: web.Request) -> web
     arguments = route.arguments(ids, request.query.items() if route.path.startswith("/v1") else ())
     call = Call(request, services)
     if route.asks_model:
-        return await services.owners.answer(request, call.shard, partial(route.function, **arguments))
+        about = arguments.get("user", arguments.get("item")) if ids else None
+        shard = call.crew.front if route.asks_front else call.crew.shard_for(about)
+        return await services.owners.answer(request, shard, partial(route.function, **arguments))
     answer = await route.function(call, **arguments)
     if isinstance(answer, web.StreamResponse):
         return answer

@@ -23,12 +23,14 @@ class Catalogue(Stateful):
         self._titles: dict[int, str] = {}
         self._members: dict[str, set[int]] = defaultdict(set)
         self._arrays: dict[str, Integers] = {}  # of members, for the categories that have been asked for
-        for page in self.pages.values():
-            for item, description in page.items():
-                self._index(item, description)
+        for item, description in self.descriptions().items():
+            self._index(item, description)
 
     def titles(self, items: Iterable[int]) -> list[str | None]:
         return list(map(self._titles.get, items))
+
+    def descriptions(self) -> dict[int, Description]:
+        return {item: description for page in self.pages.values() for item, description in page.items()}
 
     def within(self, categories: Iterable[str], size: int) -> Flags:
         """For each of `size` items, whether it is in any of these categories."""

@@ -56,6 +56,14 @@ class Lists(Stateful):
         for user, items in zip(users, lists, strict=True):
             held[user, : len(items)] = items
 
+    def adopt(self, old: "Lists", users: Integers, new_users: Numbers, new_items: Numbers) -> None:
+        """Take over these users' lists, under the numbers that they and the items have here."""
+        for table in (old.due, old.held):
+            table.grow(int(users.max(initial=NONE)) + 1)
+        self.mark(new_users[old.due.data[users]])
+        self.held.grow(int(new_users.max(initial=NONE)) + 1)
+        self.held.data["items"][new_users] = np.append(new_items, NONE)[old.held.data["items"][users]]
+
     def drop(self, user: int) -> None:
         for table in (self.due, self.held):
             if user < len(table):

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...models.arrays import Floats
+from ...models.arrays import Floats, Integers
 from ...models.changes.season import calendar_periods
 from ...models.ratings.clock import DAY, HOUR
 from ...models.stateful import Rows, Stateful
@@ -24,7 +24,7 @@ QUIET = 5.0  # ratings in a usual slice, under which volume says nothing
 USUAL_OVER = 200  # slices
 SILENCE_JUDGED = 8  # empty slices in a row, after which the rest of a gap is passed over
 
-SUMS = ("squares", "errors", "ratings", "eased_errors", "eased_ratings")
+SUMS = ("squares", "errors", "ratings", "stood_for", "eased_errors", "eased_ratings")
 PERIOD = np.dtype(
     [("start", "f8"), ("end", "f8"), ("count", "i8"), ("events", "i8"), *((s, "f8") for s in SUMS)]
 )
@@ -64,7 +64,7 @@ class Quality(Stateful):
         count, (squares, errors, *_) = self.count + self.open_count, (self.totals + self.open_sums).tolist()
         return (math.sqrt(squares / count), errors / count) if count else (None, None)
 
-    def observe(self, predicted: Floats, ratings: Floats, now: Floats) -> Found:
+    def observe(self, predicted: Floats, ratings: Floats, now: Floats, stands_for: Integers) -> Found:
         errors = np.abs(predicted - ratings)
         eased = np.arcsinh(ratings) if self._eased else ratings
         terms = np.array(
@@ -72,6 +72,7 @@ class Quality(Stateful):
                 errors**2,
                 errors,
                 ratings,
+                stands_for,
                 np.abs(np.arcsinh(predicted) - eased) if self._eased else errors,
                 eased,
             ]
@@ -90,6 +91,11 @@ class Quality(Stateful):
                 found += [(start - 1, point) for point in self._close(float(now[start - 1]))]
         return found
 
+    def include(self, other: "Quality") -> None:
+        """Count another shard's errors in `errors`. Its ratings are stood for already."""
+        self.count += other.count + other.open_count
+        self.totals = self.totals + (other.totals + other.open_sums) * [name != "stood_for" for name in SUMS]
+
     def history(self) -> list[Period]:
         periods = np.roll(self.periods.data, -(self.closed % PERIODS_KEPT)).tolist()
         return [
@@ -99,9 +105,9 @@ class Quality(Stateful):
                 rmse=math.sqrt(squares / count),
                 mae=errors / count,
                 mean_rating=ratings / count,
-                volume=count * HOUR / (end - start) if end > start else None,
+                volume=stood_for * HOUR / (end - start) if end > start else None,
             )
-            for start, end, count, events, squares, errors, ratings, *_ in periods
+            for start, end, count, events, squares, errors, ratings, stood_for, *_ in periods
         ]
 
     def _close(self, end: float) -> list[ChangePoint]:
@@ -109,7 +115,8 @@ class Quality(Stateful):
         self.count, self.totals = self.count + count, self.totals + sums
         self.periods.grow(min(self.closed + 1, PERIODS_KEPT))
         at = self.closed % PERIODS_KEPT
-        self.periods.data[at], self.periods.touched[at] = (start, end, count, self.count, *sums), True
+        events = self.totals[SUMS.index("stood_for")]
+        self.periods.data[at], self.periods.touched[at] = (start, end, count, events, *sums), True
         self.closed += 1
         # Periods lengthen as the stream does, and last from a minute to an hour where the counts allow.
         size = self.count / 200
@@ -144,7 +151,7 @@ class Volume(Stateful):
     def now(self) -> float:
         return self.clock + self.idle
 
-    def observe(self, now: Floats) -> Found:
+    def observe(self, now: Floats, stands_for: Integers) -> Found:
         """`now` is the model's clock at each rating."""
         first = int(np.isnan(now).sum())  # once set, it stays a number
         if first == len(now):
@@ -154,12 +161,12 @@ class Volume(Stateful):
         found: Found = []
         for start, stop in zip(starts, [*starts[1:], len(now)], strict=True):
             if not start and slices[0] == self.clock // self._step:
-                self.count += stop
+                self.count += int(stands_for[:stop].sum())
                 continue
             if not now[start] > self.start - DAY:  # the first time, or the clock has been put back
                 self.start, self.count, self.whole = float(now[start] // self._step * self._step), 0, False
             found += [(start, point) for point in self._advance(float(now[start]))]
-            self.count += stop - start
+            self.count += int(stands_for[start:stop].sum())
         if (now != self.clock).any():
             self.clock, self.idle = float(now[-1]), 0.0
         return found
@@ -202,8 +209,13 @@ class Monitor(Stateful):
     def raised(self) -> int:
         return self.quality.alarms.raised + self.volume.alarms.raised
 
-    def observe(self, predicted: Floats, ratings: Floats, now: Floats) -> list[ChangePoint]:
-        found = self.volume.observe(now) + self.quality.observe(predicted, ratings, now)
+    def observe(
+        self, predicted: Floats, ratings: Floats, now: Floats, stands_for: Integers
+    ) -> list[ChangePoint]:
+        """A shard sees a sample of users, so each of its ratings `stands_for` several in the volume."""
+        found = self.volume.observe(now, stands_for) + self.quality.observe(
+            predicted, ratings, now, stands_for
+        )
         return [point for _, point in sorted(found, key=lambda pair: pair[0])]
 
     def recent(self, n: int = KEPT) -> list[ChangePoint]:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ...models.arrays import Flags, Floats
+from ...models.arrays import Flags, Floats, Integers
 from ...models.ratings.arrays import NONE, Numbers
 from ...models.ratings.model import Forecast, RatingModel
 from ...models.ratings.ranker import Ranker
@@ -44,15 +44,15 @@ Learner = Callable[[Numbers, Numbers, Floats, Floats, Flags], Forecast]
 
 
 class RatingsPipeline(Pipeline[RatingsSettings], Queries):
-    def __init__(self, name: str, settings: RatingsSettings) -> None:
-        super().__init__(name, settings)
+    def __init__(self, name: str, settings: RatingsSettings, shards: int = 1) -> None:
+        super().__init__(name, settings, shards)
         scale = Scale.parse(settings.scale)
         trending, memory = (
             parse_duration(text) if text else None for text in (settings.trending, settings.memory)
         )
         self.users = Ids()
         self.items = Ids()
-        self.model = RatingModel(scale, trending, memory, settings.largest_block)
+        self.model = RatingModel(scale, trending, memory, settings.largest_block, shards)
         self.catalogue = Catalogue()
         self.lists = Lists(settings.list_size)
         self.alarms = Monitor(name, settings, scale)
@@ -101,7 +101,6 @@ class RatingsPipeline(Pipeline[RatingsSettings], Queries):
         latest = self.model.history.pairs.data["user"][-5000:][::-1]
         active = list(dict.fromkeys(latest[latest != NONE].tolist()))[:SHOWN]
         return RatingsOverview(
-            status=self.status(),
             scale=str(scale),
             levels=np.linspace(scale.low, scale.high, len(beta)).round(10).tolist(),
             beta=beta.tolist(),
@@ -110,6 +109,17 @@ class RatingsPipeline(Pipeline[RatingsSettings], Queries):
             trending=self.trending(SHOWN).items,
             change_points=self.change_points(SHOWN),
         )
+
+    def number_items(self, ids: Sequence[str | int]) -> Numbers:
+        """A new item's first factors come from its id, so that they are the same wherever it is met."""
+        items = self.items.number(ids)
+        self.model.reserve(0, self.items.size)
+        new = items[~self.model.items.data["known"][items]]
+        if len(new):
+            self.model.seed(
+                new, np.array([zlib.crc32(name.encode()) for name in self.items.names(new.tolist())])
+            )
+        return items
 
     def _learn(self, role: str, batch: Batch[Any]) -> None:
         if role == ITEMS:
@@ -132,7 +142,7 @@ class RatingsPipeline(Pipeline[RatingsSettings], Queries):
             refused |= {start + at: reason for at, reason in over.items()}
             for end in [*(start + at for at in over), stop]:
                 if end > start:
-                    self._rate(feedback.part(start, end))
+                    self._rate(feedback.part(start, end), self._stands_for(np.arange(start, end)))
                 start = end + 1
             if stop < len(batch):
                 self._delete(batch.events[stop], withdrawn)
@@ -140,8 +150,12 @@ class RatingsPipeline(Pipeline[RatingsSettings], Queries):
             self._withdraw(withdrawn)
         batch.reject(refused)
 
-    def _rate(self, feedback: Feedback) -> None:
-        users, items = self.users.number(feedback.users), self._number_items(feedback.items)
+    def _stands_for(self, positions: Integers) -> Integers:
+        """How many ratings of the whole stream each of these in the batch stands for, in its volume."""
+        return np.ones(len(positions), int)
+
+    def _rate(self, feedback: Feedback, stands_for: Integers) -> None:
+        users, items = self.users.number(feedback.users), self.number_items(feedback.items)
         forecast = self._learner(users, items, feedback.ratings, feedback.times, feedback.excludes)
         if self.settings.topics.get(PREDICTIONS) is not False:
             names = list(map(str, feedback.users)), list(map(str, feedback.items))
@@ -150,7 +164,7 @@ class RatingsPipeline(Pipeline[RatingsSettings], Queries):
                 names[0],
                 encode_predictions(*names, forecast, feedback.ratings, self.model.scale),
             )
-        self._announce(self.alarms.observe(forecast.predicted, feedback.ratings, forecast.now))
+        self._announce(self.alarms.observe(forecast.predicted, feedback.ratings, forecast.now, stands_for))
         self._mark_due(users)
 
     def _delete(self, event: Rating, withdrawn: list[int]) -> None:
@@ -172,7 +186,7 @@ class RatingsPipeline(Pipeline[RatingsSettings], Queries):
 
     def _describe(self, batch: Batch[Item]) -> None:
         batch.reject(past_id_limit(self.settings.max_ids, batch.events, item=self.items))
-        items, table = self._number_items(batch.column("item")), self.model.items
+        items, table = self.number_items(batch.column("item")), self.model.items
         was_hidden = table.data["hidden"][items]
         table.data["known"][items] = table.touched[items] = True
         for item, event in zip(items.tolist(), batch.events, strict=True):
@@ -188,17 +202,6 @@ class RatingsPipeline(Pipeline[RatingsSettings], Queries):
             for estimate in estimates:
                 estimate.id = request.id
             self._publish(PREDICTIONS, [str(request.user)] * len(estimates), map(encode, estimates))
-
-    def _number_items(self, ids: Sequence[str | int]) -> Numbers:
-        """A new item's first factors come from its id, so that they are the same wherever it is met."""
-        items = self.items.number(ids)
-        self.model.reserve(0, self.items.size)
-        new = items[~self.model.items.data["known"][items]]
-        if len(new):
-            self.model.seed(
-                new, np.array([zlib.crc32(name.encode()) for name in self.items.names(new.tolist())])
-            )
-        return items
 
     def _withdraw(self, items: list[int], brought_back: bool = False) -> None:
         """The catalogue has changed, and these items may no longer be shown."""

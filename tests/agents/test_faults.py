@@ -12,13 +12,14 @@ from storm import Storm
 
 @pytest.mark.timeout(600)
 def test_one_fault_of_each_kind_loses_and_doubles_nothing(tmp_path):
-    with Storm(tmp_path, seed=0) as storm:
+    with Storm(tmp_path, seed=0, shards=2) as storm:
         storm.kill_at("after", "Writer.record", "corrupted")
         storm.kill_at("after", "Writer.commit", "stale")
         storm.kill_at("after", "Replica.follow", "kept")
         storm.pause_at("after", "Writer.publish")
+        storm.kill_at("after", "Member._end_round", "deleted")
         storm.kill_broker()
-        storm.raise_at("after", "Pipeline.process")
+        storm.raise_at("after", "Pipeline._take")
         storm.join_and_leave("b")
         storm.check()
 
@@ -55,12 +56,14 @@ def test_an_owner_that_sleeps_before_its_first_transaction_writes_nothing_and_st
         rig.produce("ratings", more)
         rig.drain()
         return [
-            json.loads(m.value())["url"] for m in rig.messages("ratings.changelog") if m.key() == b"\0claim"
+            json.loads(m.value())["worker"]
+            for m in rig.messages("ratings.changelog")
+            if m.key() == b"\0claim"
         ]
 
     claims = claims_after(events[1000:1500])  # the sleeper's one late call may have fenced the successor
     assert claims_after(events[1500:]) == claims
-    assert set(claims) == {successor.url}
+    assert len(set(claims)) == 1 and rig.owner() is successor
     assert rig.read("ratings.predictions") == streams.predictions(rig.settings, events)
 
 

@@ -22,7 +22,7 @@ def look_often(monkeypatch):
 def opened(rig, inputs=None):
     topics = Topics(rig.settings, "ratings")
     rig.cluster.create_missing(topics.inputs)
-    return closing(Intake(rig.cluster, "ratings", topics, inputs or {}))
+    return closing(Intake(rig.cluster, "ratings", topics.inputs, inputs or {}))
 
 
 def one_round(intake):
@@ -74,7 +74,7 @@ def test_aborted_and_open_transactions_are_not_read_and_stall_nothing(rig):
     plain.flush()
     with opened(rig) as intake:
         assert one_round(intake) == [1, 4]
-        assert intake.inputs[topic].offsets == [4, 1]  # past both markers, so that lag reads 0
+        assert intake.inputs[topic].offsets == {0: 4, 1: 1}  # past both markers, so that lag reads 0
         assert intake.awaits_a_commit()
         producer.commit_transaction()
         assert eventually(lambda: one_round(intake)) == [3]
@@ -102,7 +102,7 @@ def test_the_gaps_in_a_compacted_input_stall_nothing(rig):
     topic = rig.topic("ratings")
     with opened(rig) as intake:
         assert one_round(intake)[-1] == {"item": 2}
-        assert intake.inputs[topic].offsets == [rig.cluster.ends([(topic, 0)])[topic, 0]]
+        assert intake.inputs[topic].offsets == {0: rig.cluster.ends([(topic, 0)])[topic, 0]}
 
 
 def test_an_added_partition_is_read_from_its_start(rig):

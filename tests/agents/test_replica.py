@@ -29,7 +29,7 @@ class Log:
 
     def take_over(self):
         self.writer = Writer(self.rig.settings.kafka, self.topics, 0)
-        return self.writer.claim(Claim("test", "", time.time()))
+        return self.writer.claim(Claim("test", time.time()))
 
     def commit(self, **changes):
         self.writer.record((key.encode(), value) for key, value in changes.items())

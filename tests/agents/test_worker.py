@@ -105,13 +105,13 @@ def test_each_reason_to_stop_names_a_cure_that_works(rig):
 
     writer = Writer(rig.settings.kafka, Topics(rig.settings, "ratings"), 0)
     writer.record([(FORMAT_KEY, pack(FORMAT + 1))])
-    writer.claim(Claim("newer", "", 0))
+    writer.claim(Claim("newer", 0))
     assert "Upgrade gingham" in rig.start().failure()
 
 
 def test_a_failure_that_repeats_ends_the_worker_and_skips_nothing(rig):
     rig.produce("ratings", streams.ratings(10))
-    assert "times at one position" in rig.start(fault="RAISE:before:Pipeline.process:all").failure()
+    assert "times at one position" in rig.start(fault="RAISE:before:Pipeline._take:all").failure()
     assert rig.position().offsets[rig.topic("ratings"), 0] == 0
 
 
@@ -154,3 +154,10 @@ def test_a_clusters_settings_without_a_broker_never_start_a_private_kafka(tmp_pa
     assert done.returncode == 1
     assert "no broker" in done.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["g.toml"]
+
+
+def test_a_model_that_has_read_nothing_takes_any_scale(rig):
+    rig.start().ready().stop()
+    rig.produce("ratings", [{"user": 1, "item": 1, "rating": 9}])
+    rig.start(flags=["--scale", "0:10:1"]).ready()
+    assert rig.drain()["events"] == 1

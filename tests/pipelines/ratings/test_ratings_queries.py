@@ -158,5 +158,5 @@ def test_the_overview_and_the_factors_describe_the_model(shop):
     assert overview.levels == [1, 2, 3, 4, 5] and (np.diff(overview.beta) > 0).all()
     assert overview.history[-1].rmse < overview.history[0].rmse
     assert overview.history[-1].volume == pytest.approx(36_000, rel=0.2)
-    assert {len(column) for column in tables["users"].values()} == {overview.status.users}
+    assert {len(column) for column in tables["users"].values()} == {shop.status().users}
     assert tables["items"]["ratings"].sum() == len({(e["user"], e["item"]) for e in stream(8000, users=400)})

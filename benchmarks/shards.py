@@ -1,0 +1,86 @@
+"""One recommender in several shards on several workers, beside one shard on one: accuracy and CPU."""
+
+import argparse
+import itertools
+import json
+import time
+from collections import defaultdict
+
+import numpy as np
+import psutil
+from cluster import eventually, load, ratings, rigs, rmse, warm_up, written
+
+from gingham.agents.clients import new_producer
+
+HELD_OUT = 100_000  # ratings after those that are learned
+USERS_ASKED = 4000
+GAINS = 1 / np.log2(np.arange(2, 12))
+
+
+def liked_later(pairs):
+    liked = defaultdict(set)
+    for user, value in pairs:
+        if (event := json.loads(value))["rating"] >= 4:
+            liked[user].add(event["item"])
+    return dict(itertools.islice(liked.items(), USERS_ASKED))
+
+
+def ndcg(workers, liked):
+    scores = []
+    for (user, items), worker in zip(liked.items(), itertools.cycle(workers)):
+        listed = worker.get(f"/v1/ratings/users/{user}/recommendations")[1]["items"]
+        scores.append(GAINS @ [entry["item"] in items for entry in listed] / GAINS[: len(items)].sum())
+    return np.mean(scores)
+
+
+def run(new, stream, liked, shards, workers):
+    """The backlog waits in an open transaction until the workers have dealt the shards out."""
+    with new(f"[pipelines.ratings]\nshards = {shards}") as rig:
+        producer = new_producer(
+            rig.settings.kafka, {"transactional.id": "load", "transaction.timeout.ms": 600_000}
+        )
+        producer.init_transactions()
+        producer.begin_transaction()
+        load(rig, "ratings", stream, producer=producer)
+        running = [rig.start(f"disk{n}") for n in range(workers)]
+        eventually(lambda: all(worker.ready() and ": active" in worker.log for worker in running))
+        time.sleep(3)
+        processes = [psutil.Process(worker.ready().process.pid) for worker in running]
+        idle = [process.memory_info().rss for process in processes]
+        cpu, started = -sum(sum(process.cpu_times()[:2]) for process in processes), time.monotonic()
+        producer.commit_transaction()
+        while written(rig, "ratings.predictions") < len(stream):
+            time.sleep(0.2)
+        seconds = time.monotonic() - started
+        cpu += sum(sum(process.cpu_times()[:2]) for process in processes)
+        memory = sum(process.memory_info().rss for process in processes) - sum(idle)
+        assert rig.drain()["events"] == len(stream)
+        eventually(lambda: not rig.drain()["lists_due"], 600)
+        figures = np.array([1e6 * cpu / len(stream), rmse(rig, "ratings.predictions"), ndcg(running, liked)])
+        print(
+            f"{shards:2} shards on {workers} workers: {figures[0]:5.2f} µs of CPU an event, "
+            f"RMSE {figures[1]:.4f}, nDCG@10 {figures[2]:.4f}, {len(stream) / seconds:,.0f} a second, "
+            f"{memory / 1e6:,.0f} MB more than idle",
+            flush=True,
+        )
+        return figures
+
+
+def main(new, events=2_000_000, shards=(4,), workers=2):
+    stream = list(ratings(events + HELD_OUT))
+    stream, liked = stream[:events], liked_later(stream[events:])
+    warm_up(new, "[pipelines.ratings]\nshards = 2")
+    one = run(new, stream, liked, 1, 1)
+    for count in shards:
+        cpu, error, gain = run(new, stream, liked, count, workers) / one
+        print(f"   against one shard: CPU {cpu:.2f}×, RMSE {error - 1:+.2%}, nDCG@10 {gain - 1:+.1%}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--events", type=int, default=2_000_000)
+    parser.add_argument("--shards", type=int, nargs="+", default=[4])
+    parser.add_argument("--workers", type=int, default=2)
+    with rigs() as new:
+        warm_up(new)
+        main(new, **vars(parser.parse_args()))

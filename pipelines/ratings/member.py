@@ -1,0 +1,112 @@
+"""One shard of a recommender: its own users, and what all the shards have learned about items."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from ...models.arrays import Integers
+from ...models.ratings.exchange import COMMON, ROW, Report
+from ...models.stateful import Shelf
+from ...schemas.changes import ChangePoint
+from ...schemas.events import LocalMessage, Message
+from ...schemas.pipeline import EXCHANGE, ROUTED
+from ...schemas.ratings import Rating, RatingsSettings
+from ...schemas.reading import Batch
+from ...schemas.shards import Parcel, cut, label_of
+from .pipeline import RatingsPipeline
+
+SPEAKER = 1  # the shard that announces change points, and counts the events that all shards get
+
+
+class Written(msgspec.Struct, array_like=True):
+    """A `Report` as it travels. Each shard numbers items in its own way."""
+
+    items: list[str]
+    rows: bytes
+    common: bytes
+
+
+class Member(RatingsPipeline):
+    """Learns the routed topic. Before a round's end it must be given the other shards' previous reports."""
+
+    def __init__(self, name: str, settings: RatingsSettings, number: int) -> None:
+        super().__init__(name, msgspec.structs.replace(settings, event_id=None), settings.shards)
+        self._number = number
+        self._decoders = {
+            role: msgspec.msgpack.Decoder(list[event])  # type: ignore[valid-type]
+            for role, event in settings.inputs.items()
+        }
+        self._reports: list[Written] = []
+        self._so_far = np.zeros(0, np.int64)
+        self.parts: list[bytes] = []  # of a parcel that has not all come
+        self.ratings_so_far = 0  # of all shards, at this one's latest
+        self.deleted: Shelf[str, bool] = Shelf()  # items, in this round. Older reports may still name them.
+
+    def process(self, messages: Sequence[Message], role: str = ROUTED) -> None:
+        parcels: list[Parcel] = []
+        for message in messages:
+            label = label_of(message.key())
+            if label.previous_end is not None:
+                self._open(parcels)
+                self._end_round(label.serial)
+                continue
+            self.parts.append(message.value() or b"")
+            if len(self.parts) == label.parts:
+                whole, self.parts = b"".join(self.parts), []
+                if role == EXCHANGE:
+                    self._reports.append(msgspec.msgpack.decode(whole, type=Written))
+                else:
+                    parcels.append(msgspec.msgpack.decode(whole, type=Parcel))
+        self._open(parcels)
+
+    def _open(self, parcels: list[Parcel]) -> None:
+        for role, group in groupby(parcels, attrgetter("role")):
+            run = list(group)
+            bodies = [bytes(parcel.events) for parcel in run]
+            arrays = list(map(self._decoders[role].decode, bodies))
+            batch: Batch[Any] = Batch(
+                messages=[LocalMessage(body, ROUTED, lane=self._number - 1) for body in bodies],
+                events=[event for array in arrays for event in array],
+                origins=np.repeat(np.arange(len(run)), list(map(len, arrays))),
+                places=np.concatenate([np.arange(len(array)) for array in arrays]),
+                times=np.frombuffer(bytearray().join(parcel.times for parcel in run)),
+                bodies=bodies,
+            )
+            self._so_far = np.frombuffer(b"".join(parcel.ratings_so_far for parcel in run), np.int64)
+            self._take(batch, role)
+        parcels.clear()
+
+    def _end_round(self, serial: int) -> None:
+        items, rows, common = self.model.report()
+        written = Written(self.items.names(items.tolist()), rows.tobytes(), common.tobytes())
+        keys, values = zip(*cut(serial, msgspec.msgpack.encode(written)), strict=True)
+        self._publish(EXCHANGE, keys, values, self._number - 1)
+        reports, self._reports = self._reports, []
+        self.model.merge([self._read(report) for report in reports])
+        self.deleted.clear()
+
+    def _read(self, report: Written) -> Report:
+        names, rows = report.items, np.frombuffer(bytearray(report.rows), ROW)
+        if self.deleted:
+            kept = [at for at, name in enumerate(names) if name not in self.deleted]
+            names, rows = [names[at] for at in kept], rows[kept]
+        return Report(self.number_items(names), rows, np.frombuffer(report.common, COMMON)[0])
+
+    def _stands_for(self, positions: Integers) -> Integers:
+        so_far = self._so_far[positions]
+        earlier, self.ratings_so_far = self.ratings_so_far, int(so_far[-1])
+        return np.diff(so_far, prepend=earlier)
+
+    def _delete(self, event: Rating, withdrawn: list[int]) -> None:
+        if event.user is None:
+            self.deleted[str(event.item)] = True
+            self.events -= self._number != SPEAKER
+        super()._delete(event, withdrawn)
+
+    def _announce(self, points: list[ChangePoint]) -> None:
+        if self._number == SPEAKER:
+            super()._announce(points)
