@@ -19,6 +19,7 @@ from gingham.state.records import Recorder, snapshot
 
 BATCH = 4000
 RIVER_EVENTS = 300_000
+LIVE_RATE = 2000  # events a second
 
 
 def timed(work, *arguments):
@@ -94,8 +95,11 @@ def catalogues():
     """Single lists, with 20 events learned between each and the next."""
     for items, limit in ((100_000, 10), (1_000_000, 25)):
         stream = simulate_ratings(5_040_000, 200_000, items, per_second=1000)
-        model = learn(type(stream)(*(column[:5_000_000] for column in stream)))
-        ranker, times = Ranker(model), []
+        model = learn(type(stream)(*(column[:4_000_000] for column in stream)))
+        ranker, times, steps = Ranker(model), [], []
+        for batch in batches(type(stream)(*(column[4_000_000:5_000_000] for column in stream))):
+            steps.append(timed(model.learn, *batch)[0])
+            steps.append(timed(ranker.trending, 10)[0])  # draws the pool, when that is due
         for start in range(5_000_000, len(stream.users), 20):
             model.learn(*(column[start : start + 20] for column in stream))
             times.append(timed(ranker.top, [ranker.user(int(stream.users[start]))], 10)[0] * 1000)
@@ -113,6 +117,11 @@ def catalogues():
             p99 <= limit,
         )
         report("  share of the list that scoring every item gives", f"{found:.3f}", "≥ 0.95", found >= 0.95)
+        held_up = np.maximum(np.array(steps) - limit / 1000, 0).sum()
+        share = held_up / (1_000_000 / LIVE_RATE)
+        print(f"  time in which a query would wait over {limit} ms (the longest step: {max(steps):.2f} s)")
+        report(f"    at {LIVE_RATE:,} events/s", f"{share:.2%}", "≤ 1%", share <= 0.01)
+        report("    under a backlog, were there no other work", f"{held_up / sum(steps):.0%}")
 
 
 PARTS = {"large": large, "growth": growth, "catalogues": catalogues}

@@ -11,7 +11,7 @@ import numpy as np
 from ..arrays import Records
 from ..compiled import kernel
 from ..stateful import Rows, Stateful
-from .arrays import NONE, Numbers
+from .arrays import NONE, Numbers, Singles
 from .blend import average
 from .clock import HORIZONS, MEMORY
 from .profiles import ITEM
@@ -27,18 +27,20 @@ from .reports import (
     write_uses,
 )
 from .space import ItemSpace, Trace
+from .vectors import RANK
 
 __all__ = ["COMMON", "ROW", "Exchange", "Report", "round_size"]
 
-FIRST_ROUND = 250  # ratings
+SMALL_ROUND = 256  # ratings. Rounds double up to this, and then grow with the stream.
 ROUNDS_BEHIND = 8  # a round is at most one part in this many of the stream before it
-LARGE_ROUND = 32_768  # ratings for each shard
+LARGE_ROUND = 65_536  # ratings for each shard
 ROWS_IN_PAGE = 32
 
 
 def round_size(events_so_far: int, shards: int, largest_block: int | None = None) -> int:
     """How many ratings, of all shards together, the next round has. A shard's part of it is one block."""
-    return min(max(FIRST_ROUND, events_so_far // ROUNDS_BEHIND), shards * (largest_block or LARGE_ROUND))
+    size = max(shards, min(events_so_far, SMALL_ROUND), events_so_far // ROUNDS_BEHIND)
+    return min(size, shards * (largest_block or LARGE_ROUND))
 
 
 class Exchange(Stateful):
@@ -73,9 +75,17 @@ class Exchange(Stateful):
             self.before.reset(place)
             self._places[item] = NONE
 
-    def report(self, table: Records, clock: Records, trace: Trace, blends: Records) -> Report:
-        items = np.flatnonzero(self._places != NONE).astype(np.int32)
+    @property
+    def items(self) -> Numbers:
+        """Those that have changed in this round, in order."""
+        return np.flatnonzero(self._places != NONE).astype(np.int32)
+
+    def report(
+        self, table: Records, clock: Records, trace: Trace, losses: Singles, blends: Records
+    ) -> Report:
+        items = self.items
         rows, common = np.zeros(len(items), ROW), np.zeros(1, COMMON)
+        rows["loss"] = losses
         write_changes(rows, items, table, self.before.data, self._places, clock[0])
         write_uses(rows, np.searchsorted(items, trace.items).astype(np.int32), trace.uses)
         self.aged_before = self.aged
@@ -100,17 +110,17 @@ class Exchange(Stateful):
         for report in reports:
             heard[report.items] = True
         items, places = np.flatnonzero(heard).astype(np.int32), heard.cumsum(dtype=np.int32) - 1
-        totals, traces = np.zeros(len(items), TOTAL), []
+        totals, traces, lost = np.zeros(len(items), TOTAL), [], np.zeros((RANK, RANK))
         for (numbers, rows, _), common in zip(reports, commons, strict=True):
-            rows = np.require(rows, requirements=("C", "W"))
+            numbers, rows = np.array(numbers, np.int32), np.require(rows, requirements=("C", "W"))
+            if rows["loss"].any():
+                lost += space.lost_by(numbers, rows["loss"])
             add_changes(totals, places[numbers], rows)
-            traces.append(
-                Trace(np.array(numbers, np.int32), read_uses(rows), common["lens"], common["within"])
-            )
+            traces.append(Trace(numbers, read_uses(rows), common["lens"], common["within"]))
         apply_changes(table.data, items, totals, clock[0], fading)
         table.touched[items] = True
         if len(items):
-            space.absorb(traces, items, places, fading[MEMORY])
+            space.absorb(traces, items, places, fading[MEMORY], lost)
 
 
 @kernel

@@ -187,8 +187,9 @@ class RatingModel(Stateful):
         """End a round, and say what this shard's own users taught it about items in it."""
         cells = self.space.block.data
         self._note(cells["item"][cells["change"] != 0])  # adopted ones have not been
+        losses = self.space.losses(self.exchange.items)
         trace = self._close_block()()
-        return self.exchange.report(self.items.data, self.clock, trace, self.blends)
+        return self.exchange.report(self.items.data, self.clock, trace, losses, self.blends)
 
     def merge(self, reports: Sequence[Report]) -> None:
         """Straight after `report`, take in the others' reports of the round before, renumbered for here."""

@@ -22,6 +22,7 @@ from .blend import FEATURES
 from .clock import HORIZONS, MOMENTS
 from .learner import ITEM_DRIFT
 from .profiles import FACTORS, popularity
+from .space import LOSSES
 from .vectors import RANK, prefetch
 
 BIAS, TERMS = FACTORS, FACTORS + 1  # an item's terms are its factors, and then its bias
@@ -38,6 +39,7 @@ ROW = np.dtype(
         ("precisions", "i2", TERMS),
         ("pulls", "i2", TERMS),
         ("use", "i1", RANK),  # its row of `space.Trace.uses`
+        ("loss", "f4", LOSSES),  # and of `ItemSpace.losses`
     ]
 )
 COMMON = np.dtype(

@@ -28,6 +28,7 @@ from .vectors import RANK, add_to, dot, multiply
 
 PROBES = 8  # random directions tried in each revision, beyond those that the basis lacks
 EPOCHS = 32  # a row this old is brought up to date, so that few rotations are kept
+LOSSES = 3  # directions in which other shards hear of a round's deletions
 NEGLIGIBLE = 1e-5  # of an eigenvalue to the largest: rounding in 32 bits
 
 ROW = np.dtype([("epoch", "i4"), ("vector", "f4", RANK)])
@@ -72,8 +73,9 @@ class ItemSpace(Stateful):
     def revise(self, history: Index, items: int, fading: float) -> Callable[[], Trace]:
         """Take in the block. Item numbers are below `items`. Call the result for the block's trace."""
         block, basis = as_matrix(self.block.data, items), self._basis
-        lost = fading * self.forgotten.data if len(self.forgotten) else np.zeros((RANK, RANK))
-        kept = np.diag(fading * self.energies) - lost
+        kept = np.diag(fading * self.energies)
+        if len(self.forgotten):
+            kept -= fading * self.forgotten.data
 
         # Z is the basis beside the new directions, on the rows of the block's items. DᵀP + DᵀD·V is what
         # the block does to V, so that holds the new directions that matter most.
@@ -96,25 +98,43 @@ class ItemSpace(Stateful):
             overlap = (uses.T @ uses).astype(float)
             overlap += (NEGLIGIBLE**1.2 * overlap.trace() + 1e-12) * np.eye(RANK)
             lens = np.linalg.solve(overlap, uses.T @ revised).T
-            return Trace(block.items, uses, lens, turn.T @ (earlier @ leading - lost @ turn))
+            return Trace(block.items, uses, lens, turn.T @ earlier @ leading)
 
         return trace
 
-    def absorb(self, traces: Sequence[Trace], items: Numbers, places: Numbers, fading: float) -> None:
-        """Take in other shards' blocks. `items` are those of them all, in order, and `places` says where."""
-        basis, within = self._basis, np.diag(self.energies)
+    def losses(self, items: Numbers) -> Singles:
+        """These items' rows of an L such that L·Lᵀ is most of what deletions are about to take from YᵀY."""
+        if not len(self.forgotten):
+            return np.zeros((len(items), LOSSES), np.float32)
+        return _rows_of(self._basis, items) @ _root(self.forgotten.data)[:, -LOSSES:].astype(np.float32)
+
+    def lost_by(self, items: Numbers, losses: Singles) -> Floats:
+        """What another shard's `losses` take from S² here."""
+        seen: Floats = (losses.T @ _rows_of(self._basis, items)).astype(float)
+        return seen.T @ seen
+
+    def absorb(
+        self, traces: Sequence[Trace], items: Numbers, places: Numbers, fading: float, lost: Floats
+    ) -> None:
+        """Take in other shards' blocks. `items` are those of them all, in order, and `places` says where.
+
+        Each trace is turned by the rotation that best lays its V on this one. Their sum with V·S² is then
+        YᵀY·V, and the thin SVD of that is the new V and S²: one step of subspace iteration.
+        """
+        basis, kept = self._basis, _root(np.diag(self.energies) - fading * lost)
+        within = kept @ kept.T
         product = np.zeros((len(items), RANK), np.float32)
         for trace in traces:
             overlap = trace.lens @ (trace.uses.T @ _rows_of(basis, trace.items))
             left, _, right = np.linalg.svd(overlap)
             _add_rows(product, places[trace.items], trace.uses @ (fading * left @ right).astype(np.float32))
             within += fading * overlap.T @ trace.within @ overlap
-        here = _rows_of(basis, items)
+        here, exact = _rows_of(basis, items), product.astype(float)  # squaring needs twice the digits
         mixed = within.T @ (here.T @ product)
-        gram = within.T @ (basis.T @ basis) @ within + mixed + mixed.T + product.T @ product
+        gram = within.T @ (basis.T @ basis) @ within + mixed + mixed.T + exact.T @ exact
         squares, vectors = (part[..., ::-1] for part in np.linalg.eigh(gram))
         values = np.sqrt(np.maximum(squares, 0))
-        self.energies = np.where(values > 100 * NEGLIGIBLE * max(values[0], 1e-3), values, 0)
+        self.energies = np.where(values > NEGLIGIBLE * max(values[0], 1e-3), values, 0)
         whiten = vectors / np.where(self.energies, self.energies, np.inf)
         rotation = (within @ whiten).astype(np.float32)
         revised = here @ rotation + product @ whiten.astype(np.float32)
@@ -182,6 +202,13 @@ def _leading(target: Floats, gram: Floats) -> tuple[Floats, Singles]:
         energies[:kept] = values[::-1][:kept]
         leading[independent, :kept] = whiten.T @ vectors[:, ::-1][:, :kept]
     return energies, leading
+
+
+def _root(matrix: Floats) -> Floats:
+    """An R, with its longest columns last, such that R·Rᵀ is the positive part of a symmetric matrix."""
+    values, vectors = np.linalg.eigh(matrix)
+    root: Floats = vectors * np.sqrt(np.maximum(values, 0))
+    return root
 
 
 def _aligned(rows: int) -> Singles:

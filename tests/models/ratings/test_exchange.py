@@ -144,7 +144,7 @@ def users_of_items(deletions):
     st.sampled_from(["1:5:1", "implicit"]),
     DELETIONS,
     st.sets(st.integers(0, 1500), max_size=20),
-    st.sets(st.integers(0, 1500) | st.sampled_from([250, 500]), max_size=3),
+    st.sets(st.integers(0, 1500) | st.sampled_from([192, 384]), max_size=3),
 )
 def test_neither_batching_nor_restarts_change_a_bit(scale, deletions, cuts, restarts):
     whole, broken = (Shards(3, 40, 50, Scale.parse(scale)) for _ in range(2))
@@ -253,6 +253,30 @@ def test_predictions_and_lists_carry_on_through_a_change_of_shards(stream, one, 
     assert np.mean(genres) > 0.8
     predicted, ratings = shards.learn(*part(stream, 55_000)), stream.ratings[55_000:]
     assert rmse(predicted, ratings) < 1.02 * rmse(one.predicted[55_000:], ratings)
+
+
+def test_the_item_space_of_each_shard_holds_most_of_what_that_of_one_model_does(stream, one, four):
+    matrix = np.zeros((2000, 2000), np.float32)
+    matrix[stream.users, stream.items] = 1
+    held = []
+    for model, numbers in zip(one.models + four.models, one.numbers + four.numbers, strict=True):
+        basis = model.space._basis
+        np.testing.assert_allclose(basis.T @ basis, np.eye(basis.shape[1]), atol=1e-3)
+        held.append(np.square(matrix[:, np.argsort(numbers)[: len(basis)]] @ basis).sum())
+    assert min(held[1:]) > 0.85 * held[0]  # a shard's own users give it three quarters
+
+
+def test_deleting_users_takes_their_direction_out_of_another_shards_item_space():
+    shards = Shards(2, 1600, 240)
+    shards.learn(*simulate_ratings(20_000, 1000, 200)[:3], 0.0)
+    fans = np.arange(1001, 1600, 2)
+    shards.learn(np.repeat(fans, 40), np.tile(np.arange(200, 240), 300), 5.0, 0.0)
+    space, theirs = shards.settle().models[0].space, shards.numbers[0][200:]
+    before = np.square(space._basis[theirs]).sum(0) @ space.energies
+    for user in fans:
+        shards.forget(user)
+    shards.settle()
+    assert np.square(space._basis[theirs]).sum(0) @ space.energies < before / 4
 
 
 def test_one_shard_stores_nothing_for_an_exchange(one):
