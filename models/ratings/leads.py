@@ -8,7 +8,7 @@ feature is its lift: ln(1 + company / what popularity alone would give).
 import numpy as np
 
 from ..arrays import Flags, Records
-from ..compiled import inlined, kernel
+from ..compiled import kernel, uncounted
 from .arrays import NONE, Numbers, Singles
 from .block import RECALL
 from .history import Index
@@ -118,7 +118,7 @@ def _peers(history: Index, entries: Records) -> Numbers:
     return peers
 
 
-@inlined
+@uncounted
 def _row(item: int, rows: Numbers, found: Numbers, count: int) -> tuple[int, int]:
     """An item's row, counted from 1, and how many are now in use. Row 0 takes what is barred."""
     if rows[item] == 0:

@@ -15,7 +15,7 @@ from .blend import new_blends
 from .clock import MEMORY, fade, half_lives, new_clock
 from .events import EVENT, OUTCOME, check_events
 from .exchange import Exchange, Report
-from .features import describe, taste_of
+from .features import describe
 from .history import History
 from .leads import gather
 from .learner import GUESS, new_shared
@@ -159,7 +159,7 @@ class RatingModel(Stateful):
         items = np.where((items >= 0) & (items < len(self.items)), items, NONE)
         events, outcomes = np.zeros(len(users), EVENT), np.zeros(len(users), OUTCOME)
         events["user"], events["item"], events["time"] = users, items, times
-        predict_events(self._tables(), self.history.index, events, outcomes)
+        predict_events(self.tables(), self.history.index, events, outcomes)
         return self._forecast(self._predicted(outcomes), outcomes)
 
     def forget(self, user: int = NONE, item: int = NONE) -> None:
@@ -174,7 +174,7 @@ class RatingModel(Stateful):
         self.space.forget(user, item, entries, fading)
         if user != NONE:
             self._note(self.history.pairs.data["item"][slots])
-        forget_pairs(self._tables(), self.history.index, slots)
+        forget_pairs(self.tables(), self.history.index, slots)
         if item == NONE:
             self.users.reset(user)
         elif user == NONE:
@@ -237,10 +237,6 @@ class RatingModel(Stateful):
     def traits(self, items: Numbers) -> Singles:
         return describe(self.items.data, self.space.directions, self.clock[0], items)
 
-    def taste(self, user: int, entries: Records) -> Singles:
-        profile = self.users.blank[0] if user == NONE else self.users.data[user]
-        return taste_of(profile, entries, self.space.directions)
-
     def candidates(self, user: int, entries: Records, others: Numbers) -> tuple[Numbers, Singles, Flags]:
         """See `leads.gather`."""
         pairs = int(self.history.slots["used"][0] + self.tally["pairs_elsewhere"][0])
@@ -250,7 +246,7 @@ class RatingModel(Stateful):
         if self._shards > 1:
             self.exchange.note(self.items.data, items)
 
-    def _tables(self) -> Tables:
+    def tables(self) -> Tables:
         return Tables(
             self.users.data,
             self.users.touched,
@@ -276,7 +272,7 @@ class RatingModel(Stateful):
         block.resize((start := len(block)) + len(events))
         while True:
             rest = events[done:], outcomes[done:], block.data[start + done :]
-            done += learn_events(self._tables(), self.history.index, *rest)
+            done += learn_events(self.tables(), self.history.index, *rest)
             if done == len(events):
                 return
             self.history.repack()

@@ -7,23 +7,22 @@ scored afresh on every feature.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Flags, Integers, Records
-from ..compiled import kernel
 from .arrays import NONE, Numbers, Singles
 from .block import RECALL
 from .clock import MEMORY, OPENING, TREND, WITHIN
-from .features import DENSE
 from .history import ENTRY
 from .leads import COMPANY
 from .lessons import LATEST, latest_items
+from .lists import SEEKER, SPARE, best_of, final_lists, queries_of, shortlists
 from .model import RatingModel
 
 POOL = 16_384  # items
-SPARE = 30  # items beyond those asked for that pass the first stage
 HOTTEST = 1000  # items kept at hand for trending lists
 COMPANY_IN_SIMILAR = 0.1  # its weight beside the cosine
 SIMILAR_PRIOR = 3  # users' worth of doubt in an item's direction
@@ -56,6 +55,14 @@ class Filter:
     def allows(self, items: Numbers) -> Flags:
         allowed = ~np.isin(items, self.without) if len(self.without) else np.ones(len(items), bool)
         return allowed if self.within is None else allowed & self.within[items]
+
+    def flags(self, items: int) -> Flags:
+        """Whether each of a catalogue's items is allowed, or nothing if this is ANY."""
+        if self is ANY:
+            return np.zeros(0, bool)
+        allowed = np.ones(items, bool) if self.within is None else self.within[:items].copy()
+        allowed[self.without[(self.without >= 0) & (self.without < items)]] = False
+        return allowed
 
 
 ANY = Filter()
@@ -91,25 +98,28 @@ class Ranker:
 
     def top(self, seekers: Sequence[Seeker], n: int, only: Filter = ANY) -> list[Ranked]:
         """A list for each seeker. One with no history gets what is trending."""
-        model = self._model
         self._draw_pool()
-        weights = model.blends["weights"].astype(np.float32)
-        queries = np.array([weights[s.moment, :DENSE] @ model.taste(s.user, s.entries) for s in seekers])
-        rough = queries @ self._traits
-        rough[:, self._withdrawn] = -np.inf
+        tables, history, n = self._model.tables(), self._model.history.index, min(n, len(self._model.items))
+        records, entries = _packed(seekers)
+        queries = queries_of(tables, records, entries)
+        rough, allowed = queries @ self._traits, only.flags(len(tables.items))
+        if len(self._withdrawn):
+            rough[:, self._withdrawn] = -np.inf
         if only is not ANY:
-            rough[:, ~only.allows(self._pool)] = -np.inf
-        lists, latest = [], latest_items(model.history.index)
-        for seeker, query, scores in zip(seekers, queries, rough, strict=True):
+            rough[:, ~allowed[self._pool]] = -np.inf
+        others = shortlists(rough, self._pool, self._places, records, entries, n + SPARE)
+        items, scores = final_lists(tables, history, records, entries, queries, others, allowed, n)
+        lists = []
+        for row, seeker in enumerate(seekers):
             if not len(seeker.entries):
                 lists.append(self.trending(n, only))
                 continue
-            others = _shortlist(scores, self._pool, self._places, seeker.entries, n + SPARE)
-            if len(others) < n + SPARE:  # the pool has run out
-                others = self._visible(only)
-            items, sparse, _ = model.candidates(seeker.user, seeker.entries, np.concatenate([latest, others]))
-            exact = model.traits(items) @ query + sparse @ weights[seeker.moment, DENSE:]
-            lists.append(_ranked(items, exact, n, only))
+            if others[row, -1] == NONE:  # the pool has run out
+                one, everything = slice(row, row + 1), self._visible(only)[None]
+                items[one], scores[one] = final_lists(
+                    tables, history, records[one], entries, queries[one], everything, allowed, n
+                )
+            lists.append(_trimmed(items[row], scores[row]))
         return lists
 
     def trending(self, n: int, only: Filter = ANY) -> Ranked:
@@ -135,7 +145,12 @@ class Ranker:
         allowed = self._visible(only)
         items, sparse, _ = model.candidates(NONE, entries, allowed[_best(nearness[allowed], n + SPARE)])
         scores = nearness[items] + COMPANY_IN_SIMILAR * sparse[:, COMPANY]
-        return _ranked(items, scores, n, only) if (scores > 1e-3).any() else None
+        if not (scores > 1e-3).any():
+            return None
+        scores[~only.allows(items)] = -np.inf
+        best = np.empty(n := min(n, len(items)), np.int32), np.empty(n, np.float32)
+        best_of(items, scores, *best)
+        return _trimmed(*best)
 
     def reasons(self, seeker: Seeker, items: Numbers) -> Numbers:
         """For each item, the nearest one that the seeker liked, or NONE if none is near."""
@@ -181,27 +196,14 @@ class Ranker:
         self._places[pool] = np.arange(len(pool))
 
 
-@kernel
-def _shortlist(scores: Singles, pool: Numbers, places: Numbers, entries: Records, n: int) -> Numbers:
-    """The pool's n best that the user's entries allow, or none if it has fewer."""
-    for entry in entries:
-        if entry.excluded and entry.item < len(places) and places[entry.item] != NONE:
-            scores[places[entry.item]] = -np.inf
-    # The root of the heap is the worst of the best so far.
-    heap, items = np.full(n, -np.inf, np.float32), np.full(n, NONE, np.int32)
-    found, worst = 0, heap[0]
-    for place in range(len(scores)):
-        if scores[place] > worst:
-            at, child = 0, 1
-            while child < n:
-                child += child + 1 < n and heap[child + 1] < heap[child]
-                if heap[child] >= scores[place]:
-                    break
-                heap[at], items[at] = heap[child], items[child]
-                at, child = child, 2 * child + 1
-            heap[at], items[at] = scores[place], pool[place]
-            found, worst = found + 1, heap[0]
-    return items if found >= n else items[:0]
+def _packed(seekers: Sequence[Seeker]) -> tuple[Records, Records]:
+    """The seekers as records, and all their entries end to end."""
+    stops = accumulate(len(seeker.entries) for seeker in seekers)
+    records = [
+        (s.user, s.moment, stop - len(s.entries), stop) for s, stop in zip(seekers, stops, strict=True)
+    ]
+    entries = bytearray().join(seeker.entries.tobytes() for seeker in seekers)
+    return np.array(records, SEEKER), np.frombuffer(entries, ENTRY)
 
 
 def _best(scores: Singles, n: int) -> Numbers:
@@ -210,13 +212,6 @@ def _best(scores: Singles, n: int) -> Numbers:
     return places.astype(np.int32)
 
 
-def _ranked(items: Numbers, scores: Singles, n: int, only: Filter) -> Ranked:
-    """The n best that are allowed. A tie goes to the earlier item."""
-    if only is not ANY:
-        allowed = only.allows(items)
-        items, scores = items[allowed], scores[allowed]
-    if len(items) > n:
-        contenders = scores >= np.partition(scores, -n)[-n]
-        items, scores = items[contenders], scores[contenders]
-    order = np.lexsort((items, -scores))[:n]
-    return Ranked(items[order], scores[order])
+def _trimmed(items: Numbers, scores: Singles) -> Ranked:
+    length = len(items) if len(items) and items[-1] != NONE else np.count_nonzero(items != NONE)
+    return Ranked(items[:length], scores[:length])
