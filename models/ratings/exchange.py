@@ -11,7 +11,7 @@ import numpy as np
 from ..arrays import Records
 from ..compiled import kernel
 from ..stateful import Rows, Stateful
-from .arrays import NONE, Numbers, Singles
+from .arrays import NONE, Numbers
 from .blend import average
 from .clock import HORIZONS, MEMORY
 from .profiles import ITEM
@@ -80,17 +80,18 @@ class Exchange(Stateful):
         """Those that have changed in this round, in order."""
         return np.flatnonzero(self._places != NONE).astype(np.int32)
 
-    def report(
-        self, table: Records, clock: Records, trace: Trace, losses: Singles, blends: Records
-    ) -> Report:
+    def report(self, table: Records, clock: Records, trace: Trace, blends: Records) -> Report:
         items = self.items
         rows, common = np.zeros(len(items), ROW), np.zeros(1, COMMON)
-        rows["loss"] = losses
         write_changes(rows, items, table, self.before.data, self._places, clock[0])
         write_uses(rows, np.searchsorted(items, trace.items).astype(np.int32), trace.uses)
+        rows["anchor"] = NONE
+        rows["anchor"][np.searchsorted(items, trace.anchors)] = np.arange(len(trace.anchors))
+        common["bearings"][0, : len(trace.anchors)], common["within"] = trace.bearings, trace.within
         self.aged_before = self.aged
         self.aged, self.began_at = clock["age"][0] - self.began_at, clock["age"][0].copy()
-        common[0] = clock["now"][0], self.aged, trace.lens, trace.within, blends["weights"], blends["lessons"]
+        common["now"], common["aged"] = clock["now"], self.aged
+        common["weights"], common["lessons"] = blends["weights"], blends["lessons"]
         self._places[items] = NONE
         self.changed.resize(0)
         self.before.resize(0)
@@ -116,7 +117,9 @@ class Exchange(Stateful):
             if rows["loss"].any():
                 lost += space.lost_by(numbers, rows["loss"])
             add_changes(totals, places[numbers], rows)
-            traces.append(Trace(numbers, read_uses(rows), common["lens"], common["within"]))
+            anchors = np.flatnonzero(rows["anchor"] != NONE)
+            bearings = common["bearings"][rows["anchor"][anchors]].astype(np.float32)
+            traces.append(Trace(numbers, read_uses(rows), common["within"], numbers[anchors], bearings))
         apply_changes(table.data, items, totals, clock[0], fading)
         table.touched[items] = True
         if len(items):

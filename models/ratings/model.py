@@ -185,11 +185,12 @@ class RatingModel(Stateful):
 
     def report(self) -> Report:
         """End a round, and say what this shard's own users taught it about items in it."""
-        cells = self.space.block.data
-        self._note(cells["item"][cells["change"] != 0])  # adopted ones have not been
-        losses = self.space.losses(self.exchange.items)
+        losses = self.space.losses(changed := self.exchange.items)
         trace = self._close_block()()
-        return self.exchange.report(self.items.data, self.clock, trace, losses, self.blends)
+        self._note(np.append(trace.items, trace.anchors))  # adopted cells have not been noted
+        report = self.exchange.report(self.items.data, self.clock, trace, self.blends)
+        report.rows["loss"][np.searchsorted(report.items, changed)] = losses
+        return report
 
     def merge(self, reports: Sequence[Report]) -> None:
         """Straight after `report`, take in the others' reports of the round before, renumbered for here."""

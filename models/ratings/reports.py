@@ -22,7 +22,7 @@ from .blend import FEATURES
 from .clock import HORIZONS, MOMENTS
 from .learner import ITEM_DRIFT
 from .profiles import FACTORS, popularity
-from .space import LOSSES
+from .space import ANCHORS, LOSSES
 from .vectors import RANK, prefetch
 
 BIAS, TERMS = FACTORS, FACTORS + 1  # an item's terms are its factors, and then its bias
@@ -39,15 +39,16 @@ ROW = np.dtype(
         ("precisions", "i2", TERMS),
         ("pulls", "i2", TERMS),
         ("use", "i1", RANK),  # its row of `space.Trace.uses`
-        ("loss", "f4", LOSSES),  # and of `ItemSpace.losses`
+        ("anchor", "i2"),  # its row of the bearings, or NONE
+        ("loss", "f4", LOSSES),  # its row of `ItemSpace.losses`
     ]
 )
 COMMON = np.dtype(
     [
         ("now", "f8"),
         ("aged", "f8", HORIZONS),  # half-lives that the round lasted
-        ("lens", "f8", (RANK, RANK)),  # these two are `space.Trace`'s
-        ("within", "f4", (RANK, RANK)),
+        ("within", "f4", (RANK, RANK)),  # these two are `space.Trace`'s
+        ("bearings", "f2", (ANCHORS, RANK)),
         ("weights", "f8", (MOMENTS, FEATURES)),  # the blend's
         ("lessons", "i8", MOMENTS),
     ]

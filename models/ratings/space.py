@@ -28,6 +28,7 @@ from .vectors import RANK, add_to, dot, multiply
 
 PROBES = 8  # random directions tried in each revision, beyond those that the basis lacks
 EPOCHS = 32  # a row this old is brought up to date, so that few rotations are kept
+ANCHORS = 256  # items by which one shard's basis is laid on another's
 LOSSES = 3  # directions in which other shards hear of a round's deletions
 NEGLIGIBLE = 1e-5  # of an eigenvalue to the largest: rounding in 32 bits
 
@@ -39,8 +40,9 @@ class Trace(NamedTuple):
 
     items: Numbers
     uses: Singles  # on those items' rows: for each, the sum of its new users' places
-    lens: Floats  # lens·usesᵀ·V′ is about Vᵀ·V′, for any other V′
     within: Singles
+    anchors: Numbers  # a few items
+    bearings: Singles  # and their rows of V
 
 
 class ItemSpace(Stateful):
@@ -88,19 +90,25 @@ class ItemSpace(Stateful):
         mixed = gram[:, :RANK] @ earlier
         target = gram[:, :RANK] @ kept @ gram[:RANK] + mixed + mixed.T + span.T @ together
         self.energies, leading = _leading(target, gram)
-        self._store(items, block.items, revised := span @ leading, leading[:RANK].copy())
+        self._store(items, block.items, span @ leading, leading[:RANK].copy())
         self.block.resize(0)
         self.forgotten.resize(0)
 
         def trace() -> Trace:
             turn = (gram[:RANK] @ leading).astype(np.float32)
             uses = crossed @ turn + together @ leading
-            overlap = (uses.T @ uses).astype(float)
-            overlap += (NEGLIGIBLE**1.2 * overlap.trace() + 1e-12) * np.eye(RANK)
-            lens = np.linalg.solve(overlap, uses.T @ revised).T
-            return Trace(block.items, uses, lens, turn.T @ earlier @ leading)
+            anchors = self._anchors() if len(block.items) else block.items
+            return Trace(block.items, uses, turn.T @ earlier @ leading, anchors, self._basis[anchors])
 
         return trace
+
+    def _anchors(self) -> Numbers:
+        """The items with the longest rows of V, which show best how it lies to another shard's."""
+        lengths = np.einsum("ij,ij->i", self._basis, self._basis)
+        anchors = (
+            np.argpartition(lengths, -ANCHORS)[-ANCHORS:] if len(lengths) > ANCHORS else lengths.argsort()
+        )
+        return np.sort(anchors[lengths[anchors] > 0]).astype(np.int32)
 
     def losses(self, items: Numbers) -> Singles:
         """These items' rows of an L such that L·Lᵀ is most of what deletions are about to take from YᵀY."""
@@ -118,16 +126,17 @@ class ItemSpace(Stateful):
     ) -> None:
         """Take in other shards' blocks. `items` are those of them all, in order, and `places` says where.
 
-        Each trace is turned by the rotation that best lays its V on this one. Their sum with V·S² is then
+        Each trace is turned by the rotation that best lays its anchors on these. Their sum with V·S² is then
         YᵀY·V, and the thin SVD of that is the new V and S²: one step of subspace iteration.
         """
         basis, kept = self._basis, _root(np.diag(self.energies) - fading * lost)
         within = kept @ kept.T
         product = np.zeros((len(items), RANK), np.float32)
         for trace in traces:
-            overlap = trace.lens @ (trace.uses.T @ _rows_of(basis, trace.items))
+            overlap = (trace.bearings.T @ _rows_of(basis, trace.anchors)).astype(float)
             left, _, right = np.linalg.svd(overlap)
-            _add_rows(product, places[trace.items], trace.uses @ (fading * left @ right).astype(np.float32))
+            turned = trace.uses @ (fading * left @ right).astype(np.float32)
+            _add_rows(product, places[trace.items], turned)
             within += fading * overlap.T @ trace.within @ overlap
         here, exact = _rows_of(basis, items), product.astype(float)  # squaring needs twice the digits
         mixed = within.T @ (here.T @ product)

@@ -19,6 +19,7 @@ class Shards:
 
     def __init__(self, count, users, items, scale=STARS, **options):
         self.count, self.events, self.round_ends, self.sent = count, 0, round_size(0, count), []
+        self.largest_block = options.get("largest_block")
         self.new = lambda: RatingModel(scale, shards=count, **options)
         self.models = [self.new() for _ in range(count)]
         self.numbers = [np.random.default_rng(shard).permutation(items) for shard in range(count)]
@@ -43,7 +44,7 @@ class Shards:
         return predicted
 
     def end_round(self):
-        self.round_ends = self.events + round_size(self.events, self.count)
+        self.round_ends = self.events + round_size(self.events, self.count, self.largest_block)
         if self.count == 1:
             return
         earlier, self.sent = self.sent, []
@@ -255,7 +256,9 @@ def test_predictions_and_lists_carry_on_through_a_change_of_shards(stream, one, 
     assert rmse(predicted, ratings) < 1.02 * rmse(one.predicted[55_000:], ratings)
 
 
-def test_the_item_space_of_each_shard_holds_most_of_what_that_of_one_model_does(stream, one, four):
+@pytest.mark.parametrize("largest_block", [None, 100])
+def test_each_shards_item_space_holds_nearly_what_one_models_does(stream, one, largest_block):
+    four = learned(4, stream, largest_block=largest_block).settle()
     matrix = np.zeros((2000, 2000), np.float32)
     matrix[stream.users, stream.items] = 1
     held = []
@@ -263,7 +266,7 @@ def test_the_item_space_of_each_shard_holds_most_of_what_that_of_one_model_does(
         basis = model.space._basis
         np.testing.assert_allclose(basis.T @ basis, np.eye(basis.shape[1]), atol=1e-3)
         held.append(np.square(matrix[:, np.argsort(numbers)[: len(basis)]] @ basis).sum())
-    assert min(held[1:]) > 0.85 * held[0]  # a shard's own users give it three quarters
+    assert min(held[1:]) > 0.95 * held[0]  # a shard's own users give it three quarters
 
 
 def test_deleting_users_takes_their_direction_out_of_another_shards_item_space():
