@@ -18,10 +18,11 @@ from ..schemas.errors import GinghamError
 from ..schemas.events import Message
 from ..schemas.reading import Reader, producer_names
 from ..schemas.settings import Settings
+from ..schemas.text import printable
 from ..schemas.times import format_time
 from .live import last_status
 from .options import Reading, Tuning, Where
-from .progress import Rejections, printable
+from .progress import Rejections
 from .tail import read_topic
 from .target import Target, choose
 

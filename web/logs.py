@@ -5,18 +5,17 @@ import logging
 from collections.abc import Collection
 
 from ..schemas.settings import Settings
+from ..schemas.text import printable
 from ..schemas.times import format_time
 
 
 class TextFormatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
-        # An id that holds a line break, or a terminal's escape code, must not act as one.
-        message = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in record.message)
-        return f"{self.formatTime(record)} {record.levelname} {message}"
+        return f"{self.formatTime(record)} {record.levelname} {printable(record.message)}"
 
 
 class JsonFormatter(logging.Formatter):
-    """A message about one pipeline begins with its name. `extra={"fields": {...}}` adds keys."""
+    """A message about one pipeline begins `NAME:`, or `NAME/SHARD:`. `extra={"fields": {...}}` adds keys."""
 
     def __init__(self, pipelines: Collection[str]) -> None:
         super().__init__()
@@ -30,7 +29,7 @@ class JsonFormatter(logging.Formatter):
             "logger": record.name,
             "message": message,
         }
-        if (subject := message.partition(":")[0]) in self._pipelines:
+        if (subject := message.partition(":")[0].partition("/")[0]) in self._pipelines:
             entry["pipeline"] = subject
         if record.exc_info:
             entry["exception"] = self.formatException(record.exc_info)

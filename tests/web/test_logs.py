@@ -24,3 +24,8 @@ def test_a_json_line_has_the_pipeline_the_fields_and_the_traceback():
     assert line.isprintable()
     assert (entry["level"], entry["pipeline"], entry["alert"]) == ("warning", "ratings", "a1")
     assert entry["exception"] == "KeyError: 'lost'"
+
+
+def test_a_shards_json_line_names_its_pipeline():
+    line = JsonFormatter(["ratings"]).format(logging.makeLogRecord(RECORD | {"args": ("ratings/2", "it")}))
+    assert json.loads(line)["pipeline"] == "ratings"
