@@ -231,7 +231,7 @@ def topics(*, where: Where = ANYWHERE, apply: Switch = False) -> None:
     They are printed as commands for Kafka's own tools.
 
     Args:
-        apply: Create the missing topics now, and set the configs of changelogs.
+        apply: Create the missing topics now, and set the configs of gingham's own.
     """
     from .operating import topics
 
