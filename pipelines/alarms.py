@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..models.arrays import Floats
-from ..models.changes.detector import CONTEXT, HORIZON, ChangeDetector
+from ..models.changes.detector import HORIZON, ChangeDetector
+from ..models.changes.precedent import CONTEXT
 from ..models.stateful import Rows, Shelf, Stateful
 from ..schemas.changes import ChangePoint, Direction, Driver, Kind, Level
 from ..schemas.times import format_time

@@ -1,3 +1,5 @@
+"""Builds the pipeline that some settings call for."""
+
 from typing import Any
 
 from ..schemas.counts import CountsSettings

@@ -5,12 +5,12 @@ from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta, Struct
 
-from .changes import Sensitivity, check_mutes
+from .changes import CHANGE_POINTS, Sensitivity, check_mutes
 from .events import Event, Id
 from .pipeline import DEAD_LETTERS, EVENTS, PipelineSettings, Status
 from .times import SECONDS_IN, parse_duration
 
-CLUSTERS, MEMBERSHIPS, CHANGE_POINTS = "clusters", "memberships", "change-points"
+CLUSTERS, MEMBERSHIPS = "clusters", "memberships"
 SIGNALS = ("alpha", "beta", "pi", "intensity", "volume", "lift", "rate")
 LARGEST_COUNT = 1e15
 MOST_CLUSTERS = 64

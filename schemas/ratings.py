@@ -4,6 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta, field
 
+from .changes import CHANGE_POINTS as CHANGE_POINTS
 from .changes import Sensitivity, check_mutes
 from .events import Event, Id
 from .pipeline import DEAD_LETTERS, EVENTS, PipelineSettings
@@ -11,7 +12,7 @@ from .ratings_scale import Scale
 from .times import parse_duration
 
 ITEMS, REQUESTS = "items", "requests"
-PREDICTIONS, RECOMMENDATIONS, CHANGE_POINTS = "predictions", "recommendations", "change-points"
+PREDICTIONS, RECOMMENDATIONS = "predictions", "recommendations"
 ERROR, MEAN_RATING, VOLUME = SIGNALS = ("error", "rating", "volume")
 
 MAX_ITEMS_ASKED = 10_000  # in one request, session, exclusion or run of pages

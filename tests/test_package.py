@@ -21,3 +21,8 @@ def test_the_wheel_holds_every_source_file_and_nothing_else(tmp_path):
     assert packed == {"gingham/__init__.py", "gingham/py.typed"} | {
         f"gingham/{path.relative_to(source)}" for path in files
     }
+
+
+def test_importing_the_state_helpers_does_not_load_the_compiler():
+    check = "import sys, gingham.models.stateful; sys.exit('numba' in sys.modules or 'scipy' in sys.modules)"
+    subprocess.run([sys.executable, "-P", "-c", check], check=True)

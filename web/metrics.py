@@ -78,8 +78,7 @@ class Metrics:
             if position := crew.position:
                 yield name, "last_commit_timestamp_seconds", "When the owner last committed.", position.time
                 status = msgspec.json.decode(position.status)
-                status["events"] -= status.get(
-                    "held", 0
-                )  # they may yet be rejected, and a counter never falls
+                # Held events may yet be rejected, and a counter never falls.
+                status["events"] -= status.get("held", 0)
                 for key, value in status.items():
                     yield name, key, COUNTERS.get(key, f"`{key}` in the pipeline's status."), value

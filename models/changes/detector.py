@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 from ..arrays import Floats
 from ..stateful import Stateful
 from .noise import MEMORY, WARM_UP, Noise, squared_distance
+from .precedent import CONTEXT, UNEXPLAINED, has_precedent, stayed_flat
 from .runs import SETTLED, Runs
 from .season import Season, present_mean
-from .standing_out import stands_out
+from .standing_out import stands_out, telling_points
 from .timetable import is_on_the_hour, is_weekend, timing
 
 HAZARD = 0.01
@@ -20,17 +21,11 @@ CERTAINTY = 0.8  # the posterior probability at which a change is raised
 APART = SETTLED  # points between the starts of two changes, at least
 HORIZON = 100  # a change that began longer ago than this is no news
 SPIKE = 6.0  # standard deviations
-CONTEXT = 12  # points before a movement that give the level it left
 LEAST_SHIFT = 1.5  # standard deviations of one point: a smaller change of level is drift
-UNEXPLAINED = 0.5  # a movement is no news if the same time of an earlier cycle leaves only this share of it
-MATCH = 6.0  # squared standard errors, above the dimension, within which two movements are one
-NEAR_MATCH = 0.8  # and the most that such a match may leave unexplained
 FIRST_WEEK = 0.75  # of the daily swing may be put down to a weekend, until one has been seen
 LEAP = 8.0  # standard deviations
-COMPARED, SEARCHED = (
-    1000,
-    4000,
-)  # earlier points that a movement must stand out from, and how far back to find them
+COMPARED = 1000  # earlier points that a movement must stand out from
+SEARCHED = 4000  # and how far back to find them
 LARGEST = 1e100
 
 
@@ -194,7 +189,7 @@ class ChangeDetector(Stateful):
         return bool(
             large
             and np.linalg.norm(after - before) > least
-            and not self._precedent(start, stop, after - before)
+            and not self._seasonal(start, stop, after - before)
         )
 
     def may_be_routine(self, start: int, stop: int) -> bool:
@@ -218,28 +213,13 @@ class ChangeDetector(Stateful):
             return most  # the series stayed where it was, and only its usual day failed to come
         return min(most, self._routine) if is_on_the_hour(began, step) else 0.0
 
-    def _precedent(self, start: int, stop: int, shift: Floats) -> bool:
-        """Whether the series did much the same a cycle ago, or a little earlier or later than that."""
-        season, slack, size = self.season, self.season.slack, self._deviations(shift)
-        base = start - slack - CONTEXT, start - slack
-        before, after = season.points(*base), season.points(start, stop)
-        # Where a season is known or likely, a precedent need only match as closely as noise lets it.
-        noise = math.sqrt(2 * (1 / len(after) + 1 / CONTEXT) * (len(shift) + MATCH))
-        punctual = max(UNEXPLAINED * size, min(noise, NEAR_MATCH * size) if self.period or slack > 1 else 0)
-        for lag in (lag for lag in season.lags if stop - lag <= start):
-            offset = np.nan_to_num(present_mean(before - season.points(base[0] - lag, base[1] - lag)))
-            for slip in range(-slack, slack + 1):
-                gaps = after - season.points(start - lag + slip, stop - lag + slip) - offset
-                # Slips are many, so they must match closely, and go on matching.
-                gaps, allowed = (
-                    (gaps, punctual) if abs(slip) <= 1 else (gaps[-SETTLED:], UNEXPLAINED * size / 2)
-                )
-                if self._deviations(present_mean(gaps)) < allowed:
-                    return True
-        now = present_mean(after) - present_mean(before)
+    def _seasonal(self, start: int, stop: int, shift: Floats) -> bool:
+        if has_precedent(self.season, start, stop, shift, self._deviations):
+            return True
         # When the day that failed to come would have ended, a series that stays flat has not risen.
-        undoing = len(self.shift) and self.shift @ shift < 0 and self._deviations(now) < UNEXPLAINED * size
-        return bool(undoing and self.period and start - self.changed < season.candidates[0])
+        same_day = self.period and start - self.changed < self.season.candidates[0]
+        undoing = same_day and len(self.shift) and self.shift @ shift < 0
+        return bool(undoing and stayed_flat(self.season, start, stop, shift, self._deviations))
 
     def _stands_out(self, start: int, stop: int) -> bool:
         if start < 2 * WARM_UP:  # too little is known to trust anything but a leap
@@ -247,10 +227,7 @@ class ChangeDetector(Stateful):
             return self._deviations(after - before) > LEAP / self._sensitivity
         first, context = max(0, start - SEARCHED), self._context(start)
         points = self.season.points(first, stop)
-        telling = np.isfinite(points[:, 0])
-        # Where a series stands still, as in an empty night, it shows nothing of its noise.
-        still = (points[1:] == points[:-1]).all(axis=1)
-        telling[2 : context - first] &= ~(still[1:] & still[:-1])[: max(context - first - 2, 0)]
+        telling = telling_points(points, context - first)
         earlier, later = (
             int(telling[a - first : b - first].sum()) for a, b in ((context, start), (start, stop))
         )

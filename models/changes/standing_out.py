@@ -3,17 +3,15 @@
 import numpy as np
 from scipy.special import chdtri
 
-from ..arrays import Floats
+from ..arrays import Flags, Floats
 
 TYPICAL = 0.3  # the share of past movements that may be real changes without hiding the next one
 NEARBY = 200  # movements, which count if they are wilder than the rest: nights are noisier than days
 DOUBT = 5  # movements' worth of points that it takes to half believe their spread
 # The chance that noise passes at one point falls as the series lengthens, so that the passes add up to few.
 FIRST_CHANCE, EARLY, LEAST_CHANCE = 5e-4, 200, 1e-6
-LAG, LINGERING = (
-    4,
-    1.25,
-)  # noise lingers if steps over LAG points have this many times the variance of single ones
+# Noise lingers if steps over LAG points have LINGERING times the variance of single ones.
+LAG, LINGERING = 4, 1.25
 
 
 def stands_out(points: Floats, earlier: int, later: int, seen: int, sensitivity: float) -> bool:
@@ -41,6 +39,14 @@ def stands_out(points: Floats, earlier: int, later: int, seen: int, sensitivity:
     else:
         spread, chance = spread / doubt, max(FIRST_CHANCE * EARLY / seen * min(EARLY / seen, 1), LEAST_CHANCE)
     return bool(shifts[-1] > spread * chdtri(size, min(chance * sensitivity**3, 1)) / sensitivity)
+
+
+def telling_points(points: Floats, record: int) -> Flags:
+    """Those that are present. Among the first `record`, a standstill, as at night, shows no noise."""
+    telling: Flags = np.isfinite(points[:, 0])
+    still = (points[1:] == points[:-1]).all(axis=1)
+    telling[2:record] &= ~(still[1:] & still[:-1])[: max(record - 2, 0)]
+    return telling
 
 
 def _lingers(points: Floats) -> bool:

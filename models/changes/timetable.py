@@ -16,11 +16,11 @@ def timing(latest: tuple[float, float], count: int) -> tuple[float, float]:
 
 
 def is_weekend(time: float, step: float) -> bool:
-    """Whether that is so anywhere, at about this time. `step` is the seconds from point to point."""
+    """Whether it is the weekend anywhere, at about this time. `step` is the seconds from point to point."""
     slip = SLIP * step / HOUR
     return (time / HOUR - FIRST_HOUR + slip) % (WEEK * HOURS) <= LAST_HOUR - FIRST_HOUR + 2 * slip
 
 
 def is_on_the_hour(time: float, step: float) -> bool:
-    """Likewise."""
+    """Whether a local hour begins anywhere, at about this time."""
     return (time + SLIP * step) % ZONES <= 2 * SLIP * step

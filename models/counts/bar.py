@@ -9,18 +9,15 @@ from ..stateful import Stateful
 WEEK = 10_000  # slices or so, of a minute
 FALSE_A_WEEK = 0.2
 CALM = 0.5  # of the evidence needed: weaker runs say nothing of the tail of chance
-SURPLUS, SPARE = (
-    3.0,
-    1.0,
-)  # times the runs that the forecasts allow near the bar, and this many more, are still chance
+# SURPLUS times the runs that the forecasts allow near the bar, and SPARE more, are still chance.
+SURPLUS, SPARE = 3.0, 1.0
 COMMON = 24  # the strongest runs, which show where the tail is heading
 FADED = 0.5  # of a run: less than this bridges no gap
 GAP = 2.0  # a run this many times as strong as any weaker one is no part of their tail
 STRENGTHS = CALM * 2 ** (np.arange(128) / 8)  # the least in each bin
 MIDDLE = 2 ** (1 / 16)  # of a bin, over its least
-NEAR = np.searchsorted(
-    STRENGTHS, [0.75, 0.99, 1.99]
-)  # the edges of two bands: just under the bar, and just over
+# The edges of two bands: just under the bar, and just over.
+NEAR = np.searchsorted(STRENGTHS, [0.75, 0.99, 1.99])
 
 
 def evidence_needed(chances: float) -> float:

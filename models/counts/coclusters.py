@@ -18,10 +18,8 @@ from .zero_inflated import ZeroInflated
 
 EARLY = 4  # slices, each of which decides the form
 REVIEW = 64  # slices between later checks
-VOTES, VOTING = (
-    3,
-    16,
-)  # checks that must then agree, and the slices between them: a lunch hour is no new stream
+VOTES = 3  # checks that must then agree: a lunch hour is no new stream
+VOTING = 16  # slices between those
 FEWEST_CELLS = 5  # in a typical row and column of a slice that is to be clustered on its own
 FEWEST_MEMBERS = 8  # in a typical cluster
 DENSE = INFLATED = 0.1  # shares of cells: non-zero, and zero other than by chance

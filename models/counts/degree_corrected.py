@@ -15,9 +15,8 @@ from .blocks import BlockModel, Fit, Shape, column_sums, proportions, softmax
 from .starts import k_means, singular_vectors
 
 PRIOR = 0.1  # events in each block, and members in each cluster
-VOTING_EVENTS = (
-    8.0  # a member with far fewer is unsure of any label, which is no reason to have fewer clusters
-)
+# A member with far fewer events is unsure of any label, which is no reason to have fewer clusters.
+VOTING_EVENTS = 8.0
 TOLERANCE = 1e-4
 # Real clusters are never quite uniform, so with enough events ICL would split them for ever.
 WORTH = 0.007  # the share of the mutual information between the axes that each cluster must add

@@ -108,9 +108,8 @@ class Pooled(Stateful):
         rows, columns = self._posteriors(matrix)
         self.events = FADING * self.events + rows.T @ (weights @ columns)
 
-        if (
-            self.steps <= YOUTH or (total := foreseen.sum()) < 1
-        ):  # at first, lift only shows the model learning
+        # At first, lift only shows the model learning.
+        if self.steps <= YOUTH or (total := foreseen.sum()) < 1:
             return {}
         mean = (foreseen * np.log(lifts)).sum() / total
         spread = (self.events * np.square(np.log(lifts) - mean)).sum() / self.events.sum()

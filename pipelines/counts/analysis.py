@@ -16,8 +16,8 @@ from ...models.counts.dynamics import from_log_ratios
 from ...models.counts.estimate import Estimate
 from ...models.counts.rates import READY, Rates
 from ...models.stateful import Shelf, Stateful
+from ...schemas.changes import CHANGE_POINTS
 from ...schemas.counts import (
-    CHANGE_POINTS,
     CLUSTERS,
     MEMBERSHIPS,
     SEASONS,

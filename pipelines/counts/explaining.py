@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...models.arrays import Floats, Integers
-from ...models.changes.detector import CONTEXT
+from ...models.changes.precedent import CONTEXT
 from ...models.counts.cells import Cells
 from ...models.counts.coclusters import CoClusters
 from ...models.counts.rates import Excursion

@@ -8,9 +8,7 @@ from ...models.counts.cells import Cells
 from ...models.stateful import Rows, Shelf, Stateful
 
 EVENT = np.dtype([("slice", "i8"), ("key", "i8"), ("count", "f8")])
-LONGEST_LOG = (
-    2**21
-)  # events, which are then summed by cell, so that a long slice needs no more than its cells
+LONGEST_LOG = 2**21  # events, which are then summed by cell: a long slice needs no more than its cells
 CROWDED = 4_000_000  # cells
 
 

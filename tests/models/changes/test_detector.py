@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 
@@ -142,8 +139,3 @@ def test_only_whole_days_and_weeks_are_seasons():
         (1440,),
         (),
     ]
-
-
-def test_importing_the_state_helpers_does_not_load_the_compiler():
-    check = "import sys, gingham.models.stateful; sys.exit('numba' in sys.modules or 'scipy' in sys.modules)"
-    subprocess.run([sys.executable, "-P", "-c", check], check=True)
