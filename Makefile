@@ -21,7 +21,7 @@ faults: install
 bench: install
 	$(UV) venv --quiet --allow-existing --python $(BIN)/python .venv/peers
 	$(UV) pip install --quiet --python .venv/peers --group stacks
-	$(BIN)/python benchmarks/end_to_end.py --peer-python .venv/peers/bin/python $(ARGS)
+	$(BIN)/python benchmarks/everything.py --peer-python .venv/peers/bin/python $(ARGS)
 
 # The tools find the package under its installed name through the link in .venv/links.
 lint: install

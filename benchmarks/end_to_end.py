@@ -7,9 +7,10 @@ import argparse
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
+from statistics import median
 
-import psutil
 from cluster import APPEND_TIME, append_times, counts, load, ratings, rigs, rmse, warm_up, written
 
 STACKS = {"bytewax": "Bytewax", "quix": "Quix Streams, exactly-once", "faust": "Faust, a message at a time"}
@@ -41,29 +42,30 @@ def run_peer(new, options, peer, topic):
         return len(times) / (times.max() - times.min()), f"{done} on {len(times):,} events"
 
 
-def run_ratings(new, options, topic):
+def run_ratings(new, events, topic, lists=True):
+    """Lists are published either way. `lists` says whether to wait for the last."""
     with new(reading("ratings", topic)) as rig:
         rig.create("ratings.predictions", config=APPEND_TIME)
         rig.create("ratings.recommendations", config=APPEND_TIME | {"cleanup.policy": "compact"})
         started = time.time()
         worker = rig.start()
-        while written(rig, "ratings.predictions") < options.events:
+        while written(rig, "ratings.predictions") < events:
             assert worker.process.poll() is None, worker.log
             time.sleep(0.5)
-        cpu = sum(psutil.Process(worker.process.pid).cpu_times()[:2])
-        lists = 0
-        while lists != (lists := written(rig, "ratings.recommendations")):
-            time.sleep(2)
+        while lists and rig.drain()["lists_due"]:
+            time.sleep(1)
         users = rig.drain()["users"]
         worker.stop()
-        assert len({message.key() for message in rig.messages("ratings.recommendations")}) == users
         times = append_times(rig, "ratings.predictions")
-        assert len(times) == options.events
-        last_list = append_times(rig, "ratings.recommendations").max() - times.max()
-        return len(times) / (times.max() - times.min()), (
-            f"RMSE {rmse(rig, 'ratings.predictions'):.4f}; first prediction {times.min() - started:.1f} s "
-            f"after launch; last list {last_list:.1f} s after the last prediction; {cpu:.1f} s of CPU"
-        )
+        assert len(times) == events
+        note = f"first prediction {times.min() - started:.1f} s after launch"
+        if lists:
+            assert len({message.key() for message in rig.messages("ratings.recommendations")}) == users
+            last_list = append_times(rig, "ratings.recommendations").max() - times.max()
+            note += (
+                f"; last list {last_list:.1f} s after the last; RMSE {rmse(rig, 'ratings.predictions'):.4f}"
+            )
+        return events / (times.max() - times.min()), note
 
 
 def run_counts(new, options, topic):
@@ -98,34 +100,65 @@ def compare_ratings(new, options):
     for peer in options.peers:
         rates[peer], note = run_peer(new, options, peer, single)
         show((STACKS | LOOPS)[peer], rates[peer], note)
-    fastest = max((rate for peer, rate in rates.items() if peer in STACKS), default=None)
-    for _ in range(options.repeats):
-        show("gingham, one event a message", *run_ratings(new, options, single), fastest)
-        show(f"gingham, arrays of {ARRAY}", *run_ratings(new, options, arrays), fastest)
+    fastest = max(STACKS.keys() & rates.keys(), key=rates.get, default=None)
+    runs = {
+        "gingham, one event a message": partial(run_ratings, new, options.events, single),
+        f"gingham, arrays of {ARRAY}": partial(run_ratings, new, options.events, arrays),
+    }
+    baseline = {STACKS[fastest]: partial(run_peer, new, options, fastest, single)} if fastest else {}
+    take_turns(baseline | runs, options.repeats)
+
+
+def take_turns(runs, repeats):
+    """Run each in turn, again and again, and set their medians beside the first one's."""
+    rates = {label: [] for label in runs}
+    for _ in range(repeats):
+        for label, run in runs.items():
+            rate, note = run()
+            rates[label].append(rate)
+            show(label, rate, note)
+    medians = {label: median(found) for label, found in rates.items()}
+    for label, rate in medians.items():
+        show(label, rate, f"the median of {repeats}", next(iter(medians.values())))
 
 
 def compare_counts(new, options):
     with new("") as rig:
         single = load(rig, "single", counts(options.events))
         arrays = load(rig, "arrays", counts(options.events), ARRAY)
-        floor = options.events / float(subprocess.check_output(peer_command(options, rig, "decode", single)))
-    show("consume and decode only", floor, "")
-    for _ in range(options.repeats):
-        show("gingham counts, one event a message", *run_counts(new, options, single), floor)
-        show(f"gingham counts, arrays of {ARRAY}", *run_counts(new, options, arrays), floor)
+        decode = peer_command(options, rig, "decode", single)
+    runs = {
+        "consume and decode only": lambda: (options.events / float(subprocess.check_output(decode)), ""),
+        "gingham counts, one event a message": partial(run_counts, new, options, single),
+        f"gingham counts, arrays of {ARRAY}": partial(run_counts, new, options, arrays),
+    }
+    take_turns(runs, options.repeats)
 
+
+def compare_growth(new, options):
+    """The time for an event when the users, the items or the events are ten times as many."""
+    usual, rate = {"count": options.events, "users": 100_000, "items": 20_000}, None
+    for name in (None, *usual):
+        sizes = usual | ({name: 10 * usual[name]} if name else {})
+        with new("") as rig:
+            topic = load(rig, "single", ratings(**sizes))
+        found, note = run_ratings(new, sizes["count"], topic, lists=False)
+        rate = rate or found
+        show(
+            "{count:,} by {users:,} of {items:,}".format(**sizes), found, f"cost {rate / found:.2f}×; {note}"
+        )
+
+
+PARTS = {"ratings": compare_ratings, "counts": compare_counts, "growth": compare_growth}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=PARTS)
     parser.add_argument("--events", type=int, default=1_000_000)
     parser.add_argument("--peers", nargs="*", default=[*STACKS, *LOOPS], choices=[*STACKS, *LOOPS])
     parser.add_argument("--peer-python", default=sys.executable, help="an interpreter that has the peers")
-    parser.add_argument("--only", choices=["ratings", "counts"])
-    parser.add_argument("--repeats", type=int, default=1)
+    parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     with rigs() as new:
         warm_up(new)
-        if options.only != "counts":
-            compare_ratings(new, options)
-        if options.only != "ratings":
-            compare_counts(new, options)
+        PARTS[options.part](new, options)

@@ -9,6 +9,7 @@ only consumes and decodes. `plain` and `produce` take a file of JSON lines as IN
 import sys
 import tempfile
 import time
+import uuid
 from pathlib import Path
 
 import msgspec
@@ -102,7 +103,8 @@ def faust():
 
 def clients():
     connection = {"bootstrap.servers": broker, "log_level": 0}
-    consumer = Consumer(connection | CONSUMER | {"group.id": sink, "auto.offset.reset": "earliest"})
+    anew = {"group.id": uuid.uuid4().hex, "auto.offset.reset": "earliest"}
+    consumer = Consumer(connection | CONSUMER | anew)
     consumer.subscribe([source])
     return consumer, Producer(connection | PRODUCER)
 

@@ -11,9 +11,6 @@ from threadpoolctl import threadpool_limits
 
 from gingham.models import Ranker, RatingModel
 from gingham.models.ratings.simulation import simulate_ratings
-from gingham.pipelines.ratings.pipeline import RatingsPipeline
-from gingham.schemas.events import LocalMessage
-from gingham.schemas.ratings import RatingsSettings
 from gingham.schemas.ratings_scale import Scale
 from gingham.state.records import Recorder, snapshot
 
@@ -38,19 +35,6 @@ def learn(stream):
     for batch in batches(stream):
         model.learn(*batch)
     return model
-
-
-def through_pipeline(stream):
-    """The pipeline, and its CPU time for an event."""
-    pipeline, seconds = RatingsPipeline("ratings", RatingsSettings()), 0.0
-    for batch in batches(stream):
-        rows = zip(*(column.tolist() for column in batch), strict=True)
-        messages = [
-            LocalMessage(b'{"user":"u%d","item":"i%d","rating":%d,"time":%.3f}' % row) for row in rows
-        ]
-        seconds += timed(pipeline.process, messages)[0]
-        pipeline.take_outputs()
-    return pipeline, seconds / len(stream.users)
 
 
 def river_rate(stream):
@@ -78,17 +62,6 @@ def large():
     )
     seconds, _ = timed(Recorder(RatingModel(model.scale)).load, snapshot(model))
     report("  loading from records", f"{seconds:.1f} s")
-
-
-def growth():
-    base = {"events": 1_000_000, "users": 100_000, "items": 20_000}
-    _, usual = through_pipeline(simulate_ratings(**base, per_second=1000))
-    report("JSON in, predictions out: 1M ratings, 100k users, 20k items", f"{usual * 1e6:.2f} µs")
-    for name, size in base.items():
-        _, cost = through_pipeline(simulate_ratings(**base | {name: 10 * size}, per_second=1000))
-        report(
-            f"  cost of an event with 10× the {name}", f"{cost / usual:.2f}×", "≤ 1.5×", cost <= 1.5 * usual
-        )
 
 
 def catalogues():
@@ -124,12 +97,13 @@ def catalogues():
         report("    under a backlog, were there no other work", f"{held_up / sum(steps):.0%}")
 
 
-PARTS = {"large": large, "growth": growth, "catalogues": catalogues}
+PARTS = {"large": large, "catalogues": catalogues}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=PARTS)
     options = parser.parse_args()
     with threadpool_limits(1):
-        through_pipeline(simulate_ratings(100_000))[0].refresh()  # loads the kernels
+        ranker = Ranker(learn(simulate_ratings(100_000)))
+        ranker.top([ranker.user(0)], 10)  # loads the kernels
         PARTS[options.part]()

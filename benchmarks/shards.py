@@ -8,7 +8,7 @@ from collections import defaultdict
 
 import numpy as np
 import psutil
-from cluster import eventually, load, ratings, rigs, rmse, warm_up, written
+from cluster import eventually, load, ratings, rigs, warm_up, written
 
 from gingham.agents.clients import new_producer
 
@@ -54,9 +54,10 @@ def run(new, stream, liked, shards, workers):
         seconds = time.monotonic() - started
         cpu += sum(sum(process.cpu_times()[:2]) for process in processes)
         memory = sum(process.memory_info().rss for process in processes) - sum(idle)
-        assert rig.drain()["events"] == len(stream)
-        eventually(lambda: not rig.drain()["lists_due"], 600)
-        figures = np.array([1e6 * cpu / len(stream), rmse(rig, "ratings.predictions"), ndcg(running, liked)])
+        status = rig.drain()
+        eventually(lambda: not rig.drain()["lists_due"])
+        assert status["events"] == len(stream)
+        figures = np.array([1e6 * cpu / len(stream), status["rmse"], ndcg(running, liked)])
         print(
             f"{shards:2} shards on {workers} workers: {figures[0]:5.2f} µs of CPU an event, "
             f"RMSE {figures[1]:.4f}, nDCG@10 {figures[2]:.4f}, {len(stream) / seconds:,.0f} a second, "
@@ -69,7 +70,8 @@ def run(new, stream, liked, shards, workers):
 def main(new, events=2_000_000, shards=(4,), workers=2):
     stream = list(ratings(events + HELD_OUT))
     stream, liked = stream[:events], liked_later(stream[events:])
-    warm_up(new, "[pipelines.ratings]\nshards = 2")
+    for count in (1, 2):
+        warm_up(new, f"[pipelines.ratings]\nshards = {count}")
     one = run(new, stream, liked, 1, 1)
     for count in shards:
         cpu, error, gain = run(new, stream, liked, count, workers) / one
@@ -82,5 +84,4 @@ if __name__ == "__main__":
     parser.add_argument("--shards", type=int, nargs="+", default=[4])
     parser.add_argument("--workers", type=int, default=2)
     with rigs() as new:
-        warm_up(new)
         main(new, **vars(parser.parse_args()))
