@@ -23,7 +23,7 @@ from .replica import check_whole
 from .topics import Topics, units
 
 IN_FLIGHT = "in-flight"
-MARKERS_WITHIN = 5.0  # seconds, for a committed transaction to show on all its partitions
+MARKERS_WITHIN = 20.0  # seconds, for a committed transaction to show on all its partitions
 MOST_REGROUPED_IN_FLIGHT = 2_000_000  # events; their outputs wait in memory
 
 
@@ -130,7 +130,11 @@ def _in_flight(cluster: Cluster, topics: Topics, serial: int, shards: list[Posit
     """What the router had sent by `serial`, and the reports of those rounds, unless all had read them."""
     routed = {at: offset for position in shards for at, offset in position.offsets.items()}
     written, deadline = cluster.ends(routed, committed=False), time.monotonic() + MARKERS_WITHIN
-    while any(end < written[at] for at, end in cluster.ends(routed).items()) and time.monotonic() < deadline:
+    while any(end < written[at] for at, end in cluster.ends(routed).items()):
+        if time.monotonic() > deadline:  # it may be the very commit that was copied
+            raise GinghamError(
+                f"a transaction on {topics.routed.name} is still open. Try again once a worker is running."
+            )
         time.sleep(0.05)
     reports = sorted(
         pair for position in shards if position.exchange for pair in position.exchange.offsets.items()

@@ -63,11 +63,13 @@ def inputs_at(topics: dict[str, Description], offsets: dict[Partition, int]) -> 
 
 
 def overall(positions: Sequence[Position | None]) -> Position | None:
-    """A whole pipeline's position, from those of its units. It is as old as the oldest of them."""
-    front, *shards = positions
-    if front is None or not shards:
+    """A whole pipeline's position, from those of all its units. It is as old as the oldest of them."""
+    known = [position for position in positions if position]
+    if len(known) < len(positions):
+        return None
+    front, *shards = known
+    if not shards:
         return front
-    known = [position for position in (front, *shards) if position]
     router, *members = (msgspec.json.decode(position.status, type=RatingsStatus) for position in known)
     return msgspec.structs.replace(
         front,

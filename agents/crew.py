@@ -20,11 +20,17 @@ class Crew:
         self.shards = [Shard(settings, cluster, name, number, worker) for number in self.topics.units]
         self.front, *self._members = self.shards  # the front reads the inputs
         self._cluster = cluster
+        self._latest: dict[int, Position] = {}
         self._tidied = time.monotonic()
 
     @property
     def position(self) -> Position | None:
-        return overall([shard.position for shard in self.shards])
+        """It never goes back, as a shard's own does while its disk is rebuilt."""
+        for shard in self.shards:
+            known, position = self._latest.get(shard.number), shard.position
+            if position and (not known or position.time > known.time):
+                self._latest[shard.number] = position
+        return overall([self._latest.get(shard.number) for shard in self.shards])
 
     def shard_for(self, key: str | None) -> Shard:
         """The shard that has this user. Any other id spreads questions too, and with none it is the first."""

@@ -25,6 +25,7 @@ MESSAGES_IN_PULL = 25_000
 BUFFER_WEIGHT = 128 * 2**20  # about bytes, for all partitions. One that has more than its share is paused.
 LOOK_EVERY = 3.0  # seconds between checks for new partitions and recreated topics
 SHORTEST_ROUND = 0.01  # seconds; a round has a fixed cost, which a live stream spreads over this long
+LONGEST_LIVE_ROUND = 1.0  # seconds; after a longer one, the next is likely to be a backlog too
 GO_BACK = "Start anew with `gingham reset`, and then go back to a backup with `gingham restore`."
 
 
@@ -34,7 +35,7 @@ class Fetch:
 
     inputs: dict[str, Input]
     runs: list[tuple[str, Sequence[Message]]] = field(default_factory=list)
-    caught_up: bool = False  # these messages end a round
+    caught_up: bool = False  # these messages end a brief round
     idle: float = 0  # seconds in which producers were silent
     exchange: Input | None = None  # see `Position`
 
@@ -60,12 +61,13 @@ class Intake:
         self._lanes: dict[Partition, Lane] = {}
         self._paused: set[Partition] = set()
         self._consumer = new_consumer(cluster.kafka)
-        self._began = self._progressed = time.monotonic()
+        self._began = time.monotonic()
+        self._stalled = 0.0  # seconds spent in fetches that brought nothing
         self._look()
 
     def fetch(self, patience: float) -> Fetch:
         """The next messages. With nothing to read, wait up to `patience` seconds for some."""
-        if time.monotonic() - self._looked > LOOK_EVERY:
+        if (started := time.monotonic()) - self._looked > LOOK_EVERY:
             self._look()
         lanes = list(self._lanes.values())
         if self._round_is_over():
@@ -79,11 +81,11 @@ class Intake:
         kinds = np.array([roles.index(role) for role in roles])[origins]
         cuts = [*np.flatnonzero(np.diff(kinds, prepend=-1)).tolist(), len(messages)]
         runs = [(roles[kinds[start]], messages[start:stop]) for start, stop in pairwise(cuts)]
-        if runs or self._round_is_over():
-            self._progressed = time.monotonic()
-        elif time.monotonic() - self._progressed > STALL:
+        self._stalled = 0 if runs or self._round_is_over() else self._stalled + time.monotonic() - started
+        if self._stalled > STALL:
             raise TimeoutError(f"Kafka sent none of the waiting messages for {STALL:.0f} s")
-        return Fetch(self.inputs, runs, self._round_is_over())
+        brief = time.monotonic() - self._began < LONGEST_LIVE_ROUND
+        return Fetch(self.inputs, runs, self._round_is_over() and brief)
 
     @property
     def inputs(self) -> dict[str, Input]:

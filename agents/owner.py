@@ -15,6 +15,7 @@ from ..state.records import Change, Recorder
 from .changelog import Position
 from .cluster import STALL
 from .intake import Fetch, Intake
+from .merge import LEAST_WEIGHT
 from .relay import Relay
 from .replica import Replica
 from .writer import Writer
@@ -22,11 +23,13 @@ from .writer import Writer
 # All in seconds.
 LIVE_COMMIT = 0.02  # the least time between commits
 IDLE_COMMIT = 30.0  # tells standbys and `gingham status` that the owner lives, and lets segments roll
+LONGEST_COMMIT = 10.0  # between commits under a backlog, however much they cost
 TICK = 1.0
 LIVE_REFRESH = 0.05  # for lists, after each round
 
-REFRESH_SHARE = 0.05  # of the time, for lists, under a backlog
-MESSAGES_IN_STEP = 2000  # queries are answered between steps
+COMMIT_SHARE = 0.05  # of the work, for commits, under a backlog
+REFRESH_SHARE = 0.03  # of the work, for lists, under a backlog
+BYTES_IN_STEP = 256 * 1024  # queries are answered between steps, and a step fits the cache
 WRITES_AHEAD = 16  # how many fetches the model may run ahead of the writer
 
 
@@ -61,7 +64,8 @@ class Owner:
         self._blank = not recorder.stored  # until it has read something, any of its settings may change
         self._lists_due = True
         self._refresh_credit = 0.0
-        self._active = time.monotonic()
+        self._commit_cost = 0.0  # the CPU time that the last one took to write
+        self._active = self._ticked = time.monotonic()
         self.commit()
 
     def fetch(self) -> Fetch:
@@ -74,18 +78,22 @@ class Owner:
         return fetch
 
     def learn(self, fetch: Fetch, between_steps: Callable[[], None]) -> None:
-        started = time.monotonic()
+        started, cpu = time.monotonic(), time.thread_time()
         for role, messages in fetch.runs:
-            for start in range(0, len(messages), MESSAGES_IN_STEP):
-                self.pipeline.process(messages[start : start + MESSAGES_IN_STEP], role)
+            sample = [max(len(message), LEAST_WEIGHT) for message in messages[:16]]
+            step = max(BYTES_IN_STEP * len(sample) // max(sum(sample), 1), 1)
+            for start in range(0, len(messages), step):
+                self.pipeline.process(messages[start : start + step], role)
                 between_steps()
         self._uncommitted |= fetch.inputs != self._inputs
         self._inputs, self._exchange = fetch.inputs, fetch.exchange
-        if fetch.idle:
+        if fetch.idle or (fetch.caught_up and started - self._ticked > self.pipeline.longest_between_ticks):
             self.pipeline.tick(fetch.idle)
-        spent = time.monotonic() - started
+            self._ticked = started
+        spent = time.thread_time() - cpu  # other shards in this worker may have had most of the time
+        self._worked += spent
         if fetch.runs:
-            self._active, self._blank = started + spent, False
+            self._active, self._blank = time.monotonic(), False
 
         self._publish()
         if self._commit_is_due(fetch.caught_up):
@@ -102,7 +110,7 @@ class Owner:
         )
         changes = [] if self._blank else self._recorder.changes()
         self._last_commit = self._write(self._commit, changes, position)
-        self._uncommitted, self._committed = False, time.monotonic()
+        self._uncommitted, self._committed, self._worked = False, time.monotonic(), 0.0
 
     def flush(self) -> None:
         """Commit, and wait until that is done."""
@@ -119,11 +127,13 @@ class Owner:
         self._intake.close()
 
     def _commit(self, changes: list[Change], position: Position) -> None:
+        started = time.thread_time()
         self._writer.record(changes)
         last, offset = self._writer.commit(position)
         with self._disk:
             if not self._broken:
                 self._replica.apply([*changes, last], offset)
+        self._commit_cost = time.thread_time() - started
 
     def _commit_is_due(self, caught_up: bool) -> bool:
         self._await_writes(WRITES_AHEAD)
@@ -131,7 +141,10 @@ class Owner:
         if not self._uncommitted:
             return waited >= IDLE_COMMIT
         committing = self._last_commit and not self._last_commit.done()
-        return waited >= (LIVE_COMMIT if caught_up and not committing else self.pipeline.backlog_commit)
+        if caught_up and not committing:
+            return waited >= LIVE_COMMIT
+        worth_it = COMMIT_SHARE * self._worked >= self._commit_cost and waited >= self.pipeline.backlog_commit
+        return worth_it or waited >= LONGEST_COMMIT
 
     def _refresh(self, seconds: float, between_steps: Callable[[], None]) -> None:
         self._refresh_credit = min(self._refresh_credit, 0) + seconds

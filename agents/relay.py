@@ -16,7 +16,7 @@ from ..schemas.pipeline import EXCHANGE, ROUTED
 from ..schemas.shards import NO_ROUND, label_of
 from .changelog import Input
 from .clients import UNCOMMITTED, new_consumer
-from .cluster import Cluster
+from .cluster import Cluster, Partition, partitions_of
 from .intake import GO_BACK, Fetch, Intake
 from .topics import Topics
 
@@ -40,7 +40,10 @@ class Relay:
         if found is None or (exchange and exchange.id != found.id):
             raise GinghamError(f"the topic {topic} was deleted or recreated. {GO_BACK}")
         self.exchange = exchange or Input(found.id, dict.fromkeys(others, 0))
+        self._cluster = cluster
         self._pipeline = pipeline
+        self._inputs = [topic.name for topic in topics.inputs]
+        self._input_ends: dict[Partition, int] = {}
         self._routed = topics.routed.name, shard - 1
         self._intake = Intake(cluster, pipeline, [topics.routed], inputs, only=shard - 1)
         self._fetched = Fetch(self._intake.inputs)
@@ -73,7 +76,10 @@ class Relay:
         return {topic: Input(self._fetched.inputs[topic].id, {n: self._waiting[0].offset()})}
 
     def awaits_a_commit(self) -> bool:
-        return self._intake.awaits_a_commit()
+        """Whether anything was sent since the last call. A router that is away makes no silence."""
+        ends = self._cluster.ends(partitions_of(self._cluster.describe(self._inputs)), committed=False)
+        before, self._input_ends = self._input_ends, ends
+        return ends != before or self._intake.awaits_a_commit()
 
     def close(self) -> None:
         self._intake.close()

@@ -22,7 +22,7 @@ from ..schemas.errors import GinghamError
 from ..schemas.settings import Settings
 from ..state.records import Recorder
 from ..state.store import DamagedStoreError
-from .changelog import Claim, Position
+from .changelog import Claim, Position, last_position
 from .cluster import DENIED, Cluster, UnreachableError, code_of, explain
 from .intake import Fetch, Intake
 from .owner import Owner
@@ -108,7 +108,9 @@ class Shard:
     def check_nothing_was_lost(self) -> None:
         """Call this before starting from an empty changelog."""
         self.replica.check_disk()
-        if self.topics.transactional_id(self.number) in self._cluster.offset_notes(self.topics.group):
+        has_run = self.topics.transactional_id(self.number) in self._cluster.offset_notes(self.topics.group)
+        # Another worker may have made the first commit since this one found the changelog empty.
+        if has_run and not last_position(self._cluster, (self.topics.changelog.name, self.number)):
             raise GinghamError(
                 f"the changelog {self.topics.changelog.name} is empty, yet {self.name} has run before: it "
                 f"was deleted or recreated. Refill it with `gingham restore {self.pipeline} BACKUP`, or "

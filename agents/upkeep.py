@@ -52,14 +52,18 @@ class Upkeep:
 
     def position(self) -> Position | None:
         """The whole pipeline's, with as many shards as it was stored with."""
-        if not (front := self._front_position()):
+        if not (front := self.front_position()):
             return None
         members = units(front.shards)[1:]
         return overall([front, *(last_position(self._cluster, (self._changelog, n)) for n in members)])
 
+    def front_position(self) -> Position | None:
+        exists = self._cluster.describe([self._changelog])
+        return last_position(self._cluster, (self._changelog, 0)) if exists else None
+
     def is_stored(self) -> bool:
         """Whether there is a model. Raises if a worker with these settings could not run it."""
-        front = self._front_position()
+        front = self.front_position()
         if front and front.unfinished:
             raise GinghamError(
                 f"{self._name} was left half restored. Run `gingham restore {self._name} BACKUP` again, or "
@@ -84,7 +88,7 @@ class Upkeep:
         saved = Saved(folder, self._name, self._settings)
         front = saved.load(0)
         with self._writing() as writer:
-            if (current := self._front_position()) and current.events:
+            if (current := self.front_position()) and current.events:
                 raise GinghamError(
                     f"{self._name} already has a model of {current.events:,} events in {self._changelog}. "
                     f"To replace it, first run `gingham reset {self._name}`."
@@ -102,7 +106,9 @@ class Upkeep:
     def reshard(self, folder: Path) -> None:
         """Regroup the model into as many shards as the settings say, by way of a backup in the folder."""
         if self._committed_position().shards == self._settings.shards:
-            raise GinghamError(f"{self._name} has {self._settings.shards} already. Change `shards` first.")
+            raise GinghamError(
+                f"{self._name} has {self._settings.shards} shards already. Change `shards` first."
+            )
         with self._writing() as writer:
             saved = self.backup(folder)
             assert saved.position
@@ -139,12 +145,8 @@ class Upkeep:
             writer.commit(replace(position, inputs=inputs, time=time.time()))
         return moved
 
-    def _front_position(self) -> Position | None:
-        exists = self._cluster.describe([self._changelog])
-        return last_position(self._cluster, (self._changelog, 0)) if exists else None
-
     def _committed_position(self) -> Position:
-        if (position := self._front_position()) and not position.unfinished:
+        if (position := self.front_position()) and not position.unfinished:
             return position
         raise GinghamError(f"{self._name} has no model in {self._changelog}: no worker has run it yet.")
 

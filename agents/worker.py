@@ -10,6 +10,7 @@ from pathlib import Path
 
 from confluent_kafka import KafkaException
 
+from ..pipelines.kinds import build
 from ..schemas.errors import GinghamError
 from ..schemas.settings import Settings
 from ..state.store import saved_folder
@@ -53,6 +54,7 @@ class Worker:
 
     async def run(self) -> None:
         """Work until cancelled, and then commit and leave the group. Raises if the worker cannot go on."""
+        loading = asyncio.create_task(asyncio.to_thread(self._load_code))
         await self._prepare()
         shards = self._shards
         app = create_app(self.settings, self.id, shards)
@@ -70,7 +72,13 @@ class Worker:
             with suppress(TimeoutError):
                 await asyncio.wait_for(app.stop(), 3)
             started.cancel()
+            loading.cancel()
         raise next(failure for failure in failures if failure)
+
+    def _load_code(self) -> None:
+        """The models take a second to import, which joining the group, or standing by, has to spare."""
+        for name, settings in self.settings.pipelines.items():
+            build(name, settings)
 
     async def _prepare(self) -> None:
         while True:

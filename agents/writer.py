@@ -1,6 +1,6 @@
 """A shard's Kafka transactions. The latest `Writer` of a shard fences every earlier one."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import repeat
 from operator import itemgetter
 from typing import Any
@@ -17,7 +17,7 @@ from .topics import Topics
 
 PATIENCE = 30.0  # seconds for one call. After that its outcome is unknown, and the shard restores.
 TRANSACTION_TIMEOUT_MS = 300_000  # a transaction may span the first compilation, or a large slice's fit
-UNASSIGNED = -1  # the partitioner chooses
+MESSAGES_IN_PIECE = 2000
 
 
 class Writer:
@@ -45,13 +45,12 @@ class Writer:
 
     def publish(self, outputs: Mapping[str, Outgoing]) -> None:
         for role, outgoing in outputs.items():
-            partitions = outgoing.partitions or repeat(UNASSIGNED)
-            self._produce(self._outputs[role], outgoing.keys, outgoing.values, partitions)
+            self._produce(self._outputs[role], outgoing.keys, outgoing.values, outgoing.partitions)
 
     def record(self, changes: Iterable[Change]) -> None:
         records = list(changes)
-        keys, values = (map(itemgetter(n), records) for n in range(2))
-        self._produce(self._changelog, keys, values, repeat(self._unit))
+        keys, values = (list(map(itemgetter(n), records)) for n in range(2))
+        self._produce(self._changelog, keys, values, [self._unit] * len(records))
 
     def commit(self, position: Position) -> tuple[Change, int]:
         """Commit what was published and recorded. Returns the position's own record, and its offset."""
@@ -74,17 +73,19 @@ class Writer:
             self._open = True
 
     def _produce(
-        self, topic: str, keys: Iterable[Any], values: Iterable[Any], partitions: Iterable[int]
+        self, topic: str, keys: Sequence[Any], values: Sequence[Any], partitions: Sequence[int]
     ) -> None:
+        """No Python runs for each message, and the GIL is free again after each piece."""
         self._begin()
-        produce = self._producer.produce
-        for key, value, partition in zip(keys, values, partitions, strict=False):
+        sent: list[None] = []
+        while (start := len(sent)) < len(keys):
+            piece = slice(start, start + MESSAGES_IN_PIECE)
+            places = [partitions[piece]] if partitions else []
             try:
-                produce(topic, value, key, partition)
+                sent.extend(map(self._producer.produce, repeat(topic), values[piece], keys[piece], *places))
             except BufferError:
                 self._drain()
-                produce(topic, value, key, partition)
-        self._producer.poll(0)
+            self._producer.poll(0)
 
     def _drain(self) -> None:
         if self._producer.flush(PATIENCE):

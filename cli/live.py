@@ -20,6 +20,6 @@ def last_status(settings: Settings, pipeline: str, patience: float = 0) -> dict[
     deadline, position = time.monotonic() + patience, None
     with open_cluster(settings) as cluster, suppress(GinghamError, KafkaException):
         upkeep = Upkeep(settings, pipeline, cluster)
-        while not (position := upkeep.position()) and time.monotonic() < deadline:
+        while not (position := upkeep.front_position()) and time.monotonic() < deadline:
             time.sleep(POLL_SECONDS)
     return msgspec.json.decode(position.status, type=dict[str, Any]) if position else {}

@@ -97,7 +97,7 @@ def restore(pipeline: str, folder: Path, where: Where, start_at: str | None) -> 
 
 def reset(pipeline: str, where: Where, start_at: str, yes: bool) -> None:
     with open_upkeep(where, pipeline) as upkeep:
-        if (position := upkeep.position()) and position.events and not yes:
+        if (position := upkeep.front_position()) and position.events and not yes:
             raise GinghamError(
                 f"this erases a model of {position.events:,} events for good. Keep a copy with "
                 f"`gingham backup {pipeline} FOLDER` if you may want it, and confirm with --yes."

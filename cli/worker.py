@@ -1,8 +1,10 @@
 """The commands that run until they are stopped."""
 
 import asyncio
+import ctypes
 import logging
 import os
+import platform
 import signal
 import sys
 from contextlib import ExitStack, suppress
@@ -15,6 +17,9 @@ from .broker import LocalKafka
 from .options import Tuning, Where
 from .target import tune_all
 
+M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3  # from malloc.h
+MALLOC_MEGABYTES = {M_TRIM_THRESHOLD: 128, M_TOP_PAD: 16, M_MMAP_THRESHOLD: 31}
+
 log = logging.getLogger("gingham")
 
 
@@ -22,6 +27,7 @@ def run(where: Where, data_dir: Path | None, http: str | None, tuning: Tuning) -
     settings = where.settings({"data_dir": data_dir and str(data_dir), "http.address": http})
     settings = tune_all(settings, tuning)
     start_logging(settings)
+    _keep_freed_memory()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     status = 0
     try:
@@ -49,6 +55,13 @@ def broker(port: int, data_dir: Path) -> None:
         print(f"Kafka is listening on {kafka.address}. Ctrl-C stops it.", file=sys.stderr)
         kafka.process.wait()
         kafka.check()
+
+
+def _keep_freed_memory() -> None:
+    """By default glibc hands each step's large arrays back to the system, and faults them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, megabytes in MALLOC_MEGABYTES.items():
+            ctypes.CDLL(None).mallopt(option, megabytes * 2**20)
 
 
 async def _work(settings: Settings, kafka: LocalKafka | None) -> None:

@@ -28,6 +28,12 @@ def uncounted(function: F) -> F:
     return cast(F, numba.njit(**options)(function))
 
 
+def in_order(function: F) -> F:
+    """A kernel whose sums keep their order, so that no split of its input changes a bit of them."""
+    options: dict[str, Any] = _OPTIONS | {"fastmath": False}
+    return cast(F, numba.njit(**options)(function))
+
+
 def inlined(function: F) -> F:
     """A step of a kernel, compiled into each caller so that passing it arrays costs nothing."""
     return cast(F, numba.njit(inline="always", **_OPTIONS)(function))

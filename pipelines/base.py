@@ -1,5 +1,6 @@
 """What the worker, `replay`, notebooks and tests may ask of any pipeline."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -42,7 +43,8 @@ class Pipeline(Stateful, ABC, Generic[S]):
     into batches, nor on queries, refreshes or restores.
     """
 
-    backlog_commit = 3.0  # seconds. A row that changes many times between commits is written once.
+    backlog_commit = 3.0  # seconds, at least. A row that changes many times between commits is written once.
+    longest_between_ticks = math.inf  # seconds. After this, a tick comes even if no time was idle.
 
     def __init__(self, name: str, settings: S, shards: int = 1) -> None:
         """`shards` is how many this is one of, or routes to."""

@@ -4,8 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta, field
 
-from .changes import CHANGE_POINTS as CHANGE_POINTS
-from .changes import Sensitivity, check_mutes
+from .changes import CHANGE_POINTS, Sensitivity, check_mutes
 from .events import Event, Id
 from .pipeline import DEAD_LETTERS, EVENTS, PipelineSettings
 from .ratings_scale import Scale

@@ -106,6 +106,11 @@ class Batch(Generic[E]):
         return letters
 
 
+def as_floats(numbers: Sequence[float | None]) -> NDArray[np.float64]:
+    """None becomes NaN."""
+    return np.fromiter(numbers, float, len(numbers))
+
+
 def event_type(settings: PipelineSettings, role: str = EVENTS) -> type[Event]:
     """The events of one input, with a field for their id if the settings name one."""
     event = settings.inputs[role]
@@ -231,7 +236,7 @@ def _remove_refusals(batch: Batch[Any], types: set[type]) -> None:
 
 
 def _read_times(batch: Batch[Any]) -> None:
-    given = batch.column("time")
+    given = [event.time for event in batch.events]
     numbers = given
     types = set(map(type, given))
     if str in types:
@@ -240,7 +245,7 @@ def _read_times(batch: Batch[Any]) -> None:
     if types == {type(None)}:
         times, reasons = np.full(len(given), np.nan), {}
     else:
-        times = in_seconds(np.array(numbers, float))
+        times = in_seconds(as_floats(numbers))
         doubtful = np.flatnonzero(~((times >= EARLIEST) & (times < LATEST))).tolist()
         reasons = {at: time_reason(given[at]) for at in doubtful if given[at] is not None}
     if type(None) in types:

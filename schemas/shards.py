@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from .events import as_text
 from .ratings_answers import RatingsStatus
 
 PART_BYTES = 512 * 1024  # Kafka refuses a message of a megabyte
@@ -55,7 +56,7 @@ def cut(serial: int, content: bytes) -> Iterator[tuple[str, bytes]]:
 
 def shards_of(ids: Sequence[str | int], shards: int) -> NDArray[np.int64]:
     """The shard, from 1, of each user. Stored models depend on this."""
-    return np.fromiter(map(zlib.crc32, map(str.encode, map(str, ids))), np.int64, len(ids)) % shards + 1
+    return np.fromiter(map(zlib.crc32, map(str.encode, as_text(ids))), np.int64, len(ids)) % shards + 1
 
 
 def combined(router: RatingsStatus, shards: Sequence[RatingsStatus]) -> RatingsStatus:
@@ -73,10 +74,10 @@ def combined(router: RatingsStatus, shards: Sequence[RatingsStatus]) -> RatingsS
     return msgspec.structs.replace(
         router,
         **{name: total(name) for name in ("rejected", "users", "lists_due")},
-        change_points=shards[0].change_points if shards else 0,
+        change_points=shards[0].change_points,
         events=total("events") - router.events,
         reasons=list(dict.fromkeys(reason for status in (router, *shards) for reason in status.reasons)),
-        items=max((status.items for status in shards), default=0),
+        items=max(status.items for status in shards),
         rmse=mean("rmse", 2),
         mae=mean("mae", 1),
     )

@@ -19,7 +19,9 @@ SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 def in_seconds(epoch: Any) -> Any:
     """An epoch number or an array of them as seconds, each from the unit that its size shows."""
-    unit = 1000.0 ** sum(abs(epoch) >= MILLISECONDS_FROM * finer for finer in (1, 1e3, 1e6))
+    unit = 1.0
+    for finer in (1, 1e3, 1e6):
+        unit = unit * (1 + 999 * (abs(epoch) >= MILLISECONDS_FROM * finer))
     return epoch / unit
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..models.stateful import Shelf, Stateful
+from ..schemas.events import as_text
 from .lookup import UNKNOWN, Lookup, spell
 
 IDS_IN_PAGE = 64
@@ -51,7 +52,7 @@ class Ids(Stateful):
         return int(self.find_all([name])[0])
 
     def find_all(self, ids: Sequence[str | int]) -> NDArray[np.int32]:
-        slots = self._lookup.slots(spell(list(map(str, ids))), len(ids), add=False)
+        slots = self._lookup.slots(spell(as_text(ids)), len(ids), add=False)
         return np.where(slots == UNKNOWN, np.int32(UNKNOWN), self._lookup.numbers[slots])
 
     def holds(self, number: int) -> bool:

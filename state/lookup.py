@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 
 from ..models.arrays import Integers, Records
 from ..models.compiled import kernel
+from ..models.vectors import prefetch
 
 UNKNOWN = -1
+AHEAD = 12  # ids
 NEWLINE, QUOTE = b'\n"'
 MIXER = np.uint64(0x9E3779B97F4A7C15)
 SLOT = np.dtype([("start", "i8"), ("tag", "u4"), ("number", "i4")])  # no id's text starts at 0
@@ -55,7 +57,6 @@ class Lookup:
 def _probe(
     slots: Records, text: Bytes, used: Integers, seed: int, lines: Bytes, add: bool, found: Integers
 ) -> None:
-    # Hashing first leaves the second loop so short that the processor overlaps its cache misses.
     starts, stops, tags = np.empty_like(found), np.empty_like(found), np.empty(len(found), np.uint32)
     at, mask = 0, len(slots) - 1
     for n in range(len(found)):
@@ -67,7 +68,9 @@ def _probe(
             at += 1
         stops[n], at, code = at, at + quoted + 1, code * MIXER
         found[n], tags[n] = np.int64(code >> np.uint64(32)) & mask, code
+        prefetch(slots, found[n])
     for n in range(len(found)):
+        prefetch(text, slots[found[min(n + AHEAD, len(found) - 1)]].start)
         place, start, length = found[n], starts[n], stops[n] - starts[n]
         while slots[place].start:
             if slots[place].tag == tags[n]:

@@ -22,6 +22,7 @@ from .values import pack, unpack
 FORMAT = 1
 FORMAT_KEY = b"\0format"  # keys with an empty path belong to no model
 PART_BYTES = 512 * 1024
+ROWS_AT_ONCE = 512  # so that copying them stays within the cache
 NUMBER = np.dtype(">u4")
 VALUE, PAGE, ENTRY = b"\0v", b"\0p", b"\0s"
 
@@ -168,7 +169,9 @@ def _pages(stem: bytes, rows: Rows, touched: np.ndarray) -> list[Change]:
         return []
     content = as_bytes(rows.data)
     if rows.page == 1:
-        numbers, values = touched, _lines(content[touched])
+        numbers, values = touched, []
+        for start in range(0, len(touched), ROWS_AT_ONCE):
+            values += _lines(content[touched[start : start + ROWS_AT_ONCE]])
     else:
         numbers = touched // rows.page
         numbers = numbers[np.diff(numbers, prepend=-1) > 0]

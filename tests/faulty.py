@@ -26,12 +26,13 @@ STEPS = {
     "Writer.commit": "agents.writer",
     "Store.write": "state.store",
 }
+ONCE_EVER = {"Shard.check_nothing_was_lost": "agents.shard"}
 
 
 def plant(fault):
     name, when, step, nth = fault.split(":")
     owner, method = step.split(".")
-    kind = getattr(importlib.import_module(f"gingham.{STEPS[step]}"), owner)
+    kind = getattr(importlib.import_module(f"gingham.{(STEPS | ONCE_EVER)[step]}"), owner)
     original = getattr(kind, method)
     calls = itertools.count(1)
 

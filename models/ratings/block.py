@@ -6,9 +6,9 @@ import numpy as np
 
 from ..arrays import Integers, Records
 from ..compiled import kernel
+from ..vectors import RANK, add_to, prefetch
 from .arrays import Numbers, Singles
 from .history import Index
-from .vectors import RANK, add_to, prefetch
 
 RECALL = 128  # how many of a user's latest items speak for them
 AHEAD = 6  # users

@@ -11,6 +11,7 @@ import numpy as np
 from ..arrays import Records
 from ..compiled import kernel
 from ..stateful import Rows, Stateful
+from ..vectors import RANK
 from .arrays import NONE, Numbers
 from .blend import average
 from .clock import HORIZONS, MEMORY
@@ -27,7 +28,6 @@ from .reports import (
     write_uses,
 )
 from .space import ItemSpace, Trace
-from .vectors import RANK
 
 __all__ = ["COMMON", "ROW", "Exchange", "Report", "round_size"]
 

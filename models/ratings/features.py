@@ -8,11 +8,11 @@ import numpy as np
 
 from ..arrays import Records
 from ..compiled import kernel
+from ..vectors import RANK, add_to, dot, prefetch
 from .arrays import Numbers, Record, Singles
 from .block import RECALL
 from .clock import HORIZONS
 from .profiles import FACTORS
-from .vectors import RANK, add_to, dot, prefetch
 
 # Columns of the traits, after the item's direction.
 FIRST_FACTOR = RANK

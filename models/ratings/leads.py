@@ -9,10 +9,10 @@ import numpy as np
 
 from ..arrays import Flags, Records
 from ..compiled import kernel, uncounted
+from ..vectors import prefetch
 from .arrays import NONE, Numbers, Singles
 from .block import RECALL
 from .history import Index
-from .vectors import prefetch
 
 COMPANY, OWN, OWN_LATELY = range(SPARSE := 3)
 

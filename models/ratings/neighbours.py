@@ -4,9 +4,9 @@ import numpy as np
 
 from ..arrays import Records
 from ..compiled import kernel
+from ..vectors import dot
 from .arrays import Record, Singles
 from .learner import FAMILIAR, NEIGHBOURS
-from .vectors import dot
 
 NEIGHBOURHOOD = 256  # a user's latest items
 NEIGHBOUR_RECENCY = 0.998  # what each counts for, to the next newer one

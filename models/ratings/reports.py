@@ -17,13 +17,13 @@ import numpy as np
 
 from ..arrays import Floats, Records
 from ..compiled import kernel
+from ..vectors import RANK, prefetch
 from .arrays import Numbers, Record, Singles
 from .blend import FEATURES
 from .clock import HORIZONS, MOMENTS
 from .learner import ITEM_DRIFT
 from .profiles import FACTORS, popularity
 from .space import ANCHORS, LOSSES
-from .vectors import RANK, prefetch
 
 BIAS, TERMS = FACTORS, FACTORS + 1  # an item's terms are its factors, and then its bias
 LARGEST_TERM, LARGEST_USE = 32_767, 127  # what a row's largest number is scaled to

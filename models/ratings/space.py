@@ -21,10 +21,10 @@ from scipy import linalg
 from ..arrays import Floats, Integers, Records
 from ..compiled import kernel
 from ..stateful import Rows, Shelf, Stateful
+from ..vectors import RANK, add_to, dot, multiply
 from .arrays import NONE, Numbers, Singles
 from .block import CELL, RECALL, as_matrix, co_occur, cross
 from .history import Index
-from .vectors import RANK, add_to, dot, multiply
 
 PROBES = 8  # random directions tried in each revision, beyond those that the basis lacks
 EPOCHS = 32  # a row this old is brought up to date, so that few rotations are kept

@@ -4,6 +4,7 @@ import numpy as np
 
 from ..arrays import Records
 from ..compiled import inlined, kernel, uncounted
+from ..vectors import prefetch
 from .arrays import NONE, Numbers, Record
 from .clock import OPENING, SESSION_SECONDS, WITHIN, advance
 from .history import Index, allot, bucket_of, enter, erase, find, has_room, interest_of, withdraw
@@ -13,7 +14,6 @@ from .levels import learn_level, weigh
 from .neighbours import consult
 from .profiles import TOP_MARK, renew
 from .tables import Tables
-from .vectors import prefetch
 
 HIGH_MARK = 0.7 * TOP_MARK - 1e-6
 AHEAD = 4  # events

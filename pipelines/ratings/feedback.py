@@ -7,7 +7,7 @@ import numpy as np
 from ...models.arrays import Flags, Floats
 from ...schemas.ratings import UNTYPED, Rating, RatingsSettings
 from ...schemas.ratings_scale import Scale
-from ...schemas.reading import Batch
+from ...schemas.reading import Batch, as_floats
 
 
 class Feedback(NamedTuple):
@@ -25,14 +25,15 @@ def read_feedback(
     batch: Batch[Rating], settings: RatingsSettings, scale: Scale
 ) -> tuple[Feedback, list[int]]:
     """The columns of the sound events, and the positions of the deletions among them."""
-    users, items, operations = batch.column("user"), batch.column("item"), batch.column("op")
+    events = batch.events
+    users, items, operations = [e.user for e in events], [e.item for e in events], [e.op for e in events]
     deletions = [at for at, op in enumerate(operations) if op == "delete"] if any(operations) else []
     if scale.implicit:
         ratings, excludes = _weights(batch, settings)
     else:
-        ratings, excludes = np.array(batch.column("rating"), float), np.ones(len(batch), bool)
+        ratings, excludes = as_floats([e.rating for e in events]), np.ones(len(batch), bool)
     doubtful = ~scale.holds(ratings)
-    if None in users or None in items:
+    if not (all(users) and all(items)):  # which the id 0 is not, either
         doubtful |= [user is None or item is None for user, item in zip(users, items, strict=True)]
     reasons = {
         at: reason

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import groupby
-from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -12,14 +11,16 @@ from ...models.arrays import Integers
 from ...models.ratings.exchange import COMMON, ROW, Report
 from ...models.stateful import Shelf
 from ...schemas.changes import ChangePoint
-from ...schemas.events import LocalMessage, Message
-from ...schemas.pipeline import EXCHANGE, ROUTED
-from ...schemas.ratings import Rating, RatingsSettings
+from ...schemas.events import Message
+from ...schemas.pipeline import EVENTS, EXCHANGE, ROUTED
+from ...schemas.ratings import ITEMS, Rating, RatingsSettings
 from ...schemas.reading import Batch
 from ...schemas.shards import Parcel, cut, label_of
+from ..base import encode
 from .pipeline import RatingsPipeline
 
 SPEAKER = 1  # the shard that announces change points, and counts the events that all shards get
+ID_USED = "To send it again, give it a new event id."
 
 
 class Written(msgspec.Struct, array_like=True):
@@ -33,6 +34,8 @@ class Written(msgspec.Struct, array_like=True):
 class Member(RatingsPipeline):
     """Learns the routed topic. Before a round's end it must be given the other shards' previous reports."""
 
+    backlog_commit = 10.0  # every commit rewrites the items that any shard has used
+
     def __init__(self, name: str, settings: RatingsSettings, number: int) -> None:
         super().__init__(name, msgspec.structs.replace(settings, event_id=None), settings.shards)
         self._number = number
@@ -40,6 +43,7 @@ class Member(RatingsPipeline):
             role: msgspec.msgpack.Decoder(list[event])  # type: ignore[valid-type]
             for role, event in settings.inputs.items()
         }
+        self._retries_count_once = bool(settings.event_id)
         self._reports: list[Written] = []
         self._so_far = np.zeros(0, np.int64)
         self.parts: list[bytes] = []  # of a parcel that has not all come
@@ -47,7 +51,7 @@ class Member(RatingsPipeline):
         self.deleted: Shelf[str, bool] = Shelf()  # items, in this round. Older reports may still name them.
 
     def process(self, messages: Sequence[Message], role: str = ROUTED) -> None:
-        parcels: list[Parcel] = []
+        parcels: list[tuple[Message, Parcel]] = []
         for message in messages:
             label = label_of(message.key())
             if label.previous_end is not None:
@@ -60,16 +64,16 @@ class Member(RatingsPipeline):
                 if role == EXCHANGE:
                     self._reports.append(msgspec.msgpack.decode(whole, type=Written))
                 else:
-                    parcels.append(msgspec.msgpack.decode(whole, type=Parcel))
+                    parcels.append((message, msgspec.msgpack.decode(whole, type=Parcel)))
         self._open(parcels)
 
-    def _open(self, parcels: list[Parcel]) -> None:
-        for role, group in groupby(parcels, attrgetter("role")):
-            run = list(group)
+    def _open(self, parcels: list[tuple[Message, Parcel]]) -> None:
+        for role, group in groupby(parcels, lambda pair: pair[1].role):
+            carriers, run = zip(*group, strict=True)
             bodies = [bytes(parcel.events) for parcel in run]
             arrays = list(map(self._decoders[role].decode, bodies))
             batch: Batch[Any] = Batch(
-                messages=[LocalMessage(body, ROUTED, lane=self._number - 1) for body in bodies],
+                messages=carriers,
                 events=[event for array in arrays for event in array],
                 origins=np.repeat(np.arange(len(run)), list(map(len, arrays))),
                 places=np.concatenate([np.arange(len(array)) for array in arrays]),
@@ -79,6 +83,16 @@ class Member(RatingsPipeline):
             self._so_far = np.frombuffer(b"".join(parcel.ratings_so_far for parcel in run), np.int64)
             self._take(batch, role)
         parcels.clear()
+
+    def _learn(self, role: str, batch: Batch[Any]) -> None:
+        """Only a shard that is full, or has other settings than the router had, rejects anything."""
+        super()._learn(role, batch)
+        if role == ITEMS and self._number != SPEAKER:
+            batch.rejections.clear()
+        if batch.rejections:
+            batch.bodies = [encode(msgspec.msgpack.decode(body)) for body in batch.bodies]
+        if role == EVENTS and self._retries_count_once:
+            batch.rejections = [one._replace(reason=f"{one.reason} {ID_USED}") for one in batch.rejections]
 
     def _end_round(self, serial: int) -> None:
         items, rows, common = self.model.report()

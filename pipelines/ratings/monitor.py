@@ -6,6 +6,7 @@ import numpy as np
 
 from ...models.arrays import Floats, Integers
 from ...models.changes.season import calendar_periods
+from ...models.compiled import in_order
 from ...models.ratings.clock import DAY, HOUR
 from ...models.stateful import Rows, Stateful
 from ...schemas.changes import ChangePoint
@@ -65,28 +66,16 @@ class Quality(Stateful):
         return (math.sqrt(squares / count), errors / count) if count else (None, None)
 
     def observe(self, predicted: Floats, ratings: Floats, now: Floats, stands_for: Integers) -> Found:
-        errors = np.abs(predicted - ratings)
-        eased = np.arcsinh(ratings) if self._eased else ratings
-        terms = np.array(
-            [
-                errors**2,
-                errors,
-                ratings,
-                stands_for,
-                np.abs(np.arcsinh(predicted) - eased) if self._eased else errors,
-                eased,
-            ]
-        )
+        predicted, ratings = np.ascontiguousarray(predicted), np.ascontiguousarray(ratings)
         found: Found = []
         start = 0
         while start < len(ratings):
             if not self.open_count and math.isnan(self.open_start):
                 self.open_start = float(now[start])
-            part = terms[:, start : start + self.open_size - self.open_count]
-            part[:, 0] += self.open_sums
-            self.open_sums = part.cumsum(1)[:, -1].copy()  # added in order, so that batching changes no bit
-            self.open_count += part.shape[1]
-            start += part.shape[1]
+            stop = min(start + self.open_size - self.open_count, len(ratings))
+            part = slice(start, stop)
+            _add_up(self.open_sums, self._eased, predicted[part], ratings[part], stands_for[part])
+            self.open_count, start = self.open_count + stop - start, stop
             if self.open_count == self.open_size:
                 found += [(start - 1, point) for point in self._close(float(now[start - 1]))]
         return found
@@ -130,6 +119,25 @@ class Quality(Stateful):
         return self.alarms.observe(start, end, {ERROR: math.log(error + 1e-100), MEAN_RATING: rating})
 
 
+@in_order
+def _add_up(sums: Floats, eased: bool, predicted: Floats, ratings: Floats, stands_for: Integers) -> None:
+    """Add each rating's term to each of SUMS."""
+    for n in range(len(ratings)):
+        guess, rating = predicted[n], ratings[n]
+        error = abs(guess - rating)
+        eased_guess, eased_rating = (math.asinh(guess), math.asinh(rating)) if eased else (guess, rating)
+        terms = (
+            error * error,
+            error,
+            rating,
+            float(stands_for[n]),
+            abs(eased_guess - eased_rating),
+            eased_rating,
+        )
+        for k, term in enumerate(terms):
+            sums[k] += term
+
+
 class Volume(Stateful):
     """Ratings in each slice of event time, against the usual for that hour and day."""
 
@@ -156,11 +164,11 @@ class Volume(Stateful):
         first = int(np.isnan(now).sum())  # once set, it stays a number
         if first == len(now):
             return []
-        slices = now[first:] // self._step
+        slices = np.floor(now[first:] / self._step)
         starts = [first, *(first + 1 + np.flatnonzero(np.diff(slices))).tolist()]
         found: Found = []
         for start, stop in zip(starts, [*starts[1:], len(now)], strict=True):
-            if not start and slices[0] == self.clock // self._step:
+            if not start and slices[0] == np.floor(self.clock / self._step):
                 self.count += int(stands_for[:stop].sum())
                 continue
             if not now[start] > self.start - DAY:  # the first time, or the clock has been put back

@@ -11,9 +11,9 @@ from ...models.arrays import Flags, Floats, Integers
 from ...models.ratings.arrays import NONE, Numbers
 from ...models.ratings.model import Forecast, RatingModel
 from ...models.ratings.ranker import Ranker
-from ...schemas.changes import ChangePoint
+from ...schemas.changes import CHANGE_POINTS, ChangePoint
+from ...schemas.events import as_text
 from ...schemas.ratings import (
-    CHANGE_POINTS,
     ITEMS,
     PREDICTIONS,
     RECOMMENDATIONS,
@@ -158,7 +158,7 @@ class RatingsPipeline(Pipeline[RatingsSettings], Queries):
         users, items = self.users.number(feedback.users), self.number_items(feedback.items)
         forecast = self._learner(users, items, feedback.ratings, feedback.times, feedback.excludes)
         if self.settings.topics.get(PREDICTIONS) is not False:
-            names = list(map(str, feedback.users)), list(map(str, feedback.items))
+            names = as_text(feedback.users), as_text(feedback.items)
             self._publish(
                 PREDICTIONS,
                 names[0],

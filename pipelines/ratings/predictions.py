@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...models.arrays import Floats, Integers
-from ...models.compiled import kernel
+from ...models.compiled import uncounted
 from ...models.ratings.arrays import Singles
 from ...models.ratings.model import Forecast
 from ...schemas.ratings_scale import Scale
@@ -42,8 +42,10 @@ def encode_predictions(
     users: list[str], items: list[str], forecast: Forecast, ratings: Floats, scale: Scale
 ) -> list[bytes]:
     """msgspec writes each column, and a kernel deals the values out: a third of the cost of Structs."""
-    columns = users, items, rounded(forecast.predicted, scale).tolist(), ratings.tolist()
-    lines = list(map(_encode_lines, columns))
+    lines = [
+        *map(_encode_lines, (users, items)),
+        *map(number_lines, (rounded(forecast.predicted, scale), ratings)),
+    ]
     template, odds = WITHOUT_LEVELS, np.zeros((len(users), 0), np.float32)
     if forecast.probabilities is not None:
         template, odds = WITH_LEVELS, forecast.probabilities.copy()
@@ -55,7 +57,33 @@ def encode_predictions(
     return written[: size - 1].tobytes().split(b"\n")
 
 
-@kernel
+def number_lines(numbers: Floats) -> bytes:
+    """What msgspec would write, in a quarter of the time if every number is a short one."""
+    written = np.empty(len(numbers) * (DECIMALS + 6), np.uint8)
+    size = (numbers.round(DECIMALS) == numbers).all() and _write_short(np.ascontiguousarray(numbers), written)
+    return written[:size].tobytes() if size else _encode_lines(numbers.tolist())
+
+
+@uncounted
+def _write_short(numbers: Floats, written: Bytes) -> int:
+    """Returns the length, or 0 unless all are from 0 to 1000."""
+    at, unit = 0, np.uint32(10**DECIMALS)
+    for number in numbers:
+        if np.signbit(number) or number >= 1000:
+            return 0
+        digits = np.uint32(number * unit + 0.5)
+        point = at + 1 + (number >= 10) + (number >= 100)
+        for place in range(point + DECIMALS, at - 1, -1):
+            if place != point:
+                written[place], digits = ZERO + digits % np.uint32(10), digits // np.uint32(10)
+        written[point], at = POINT, point + DECIMALS
+        while written[at] == ZERO and at > point + 1:
+            at -= 1
+        written[at + 1], at = NEWLINE, at + 2
+    return at
+
+
+@uncounted
 def _fill(template: Bytes, lines: Bytes, cursors: Integers, odds: Singles, written: Bytes) -> int:
     """Write the template once for each row, taking each gap's value from the next line of its column."""
     at = 0

@@ -30,6 +30,7 @@ class Router(Pipeline[RatingsSettings]):
     """
 
     backlog_commit = 0.5  # shards see nothing before it is committed, and a commit here is cheap
+    longest_between_ticks = 10.0  # so that a slow and steady stream ends its rounds too
 
     def __init__(self, name: str, settings: RatingsSettings) -> None:
         super().__init__(name, settings, settings.shards)

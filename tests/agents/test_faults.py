@@ -67,5 +67,17 @@ def test_an_owner_that_sleeps_before_its_first_transaction_writes_nothing_and_st
     assert rig.read("ratings.predictions") == streams.predictions(rig.settings, events)
 
 
+def test_a_first_owner_that_sleeps_does_not_take_its_successors_commits_for_a_lost_changelog(rig):
+    rig.produce("ratings", streams.ratings(100))
+    sleeper = rig.start("a", fault="STOP:before:Shard.check_nothing_was_lost:1")
+    eventually(lambda: "struck" in sleeper.log)
+    rig.start("b").ready()
+    rig.drain()
+    sleeper.process.send_signal(signal.SIGCONT)
+    eventually(lambda: "going back" in sleeper.log or "refused" in sleeper.log or sleeper.process.poll())
+    sleeper.ready()
+    assert len(rig.read("ratings.predictions")) == 100
+
+
 def _ended_or_at(rig, worker, events):
     return worker.process.poll() is not None or ((position := rig.position()) and position.events >= events)

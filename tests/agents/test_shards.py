@@ -14,7 +14,7 @@ from rig import RATINGS, eventually
 from gingham.agents import crew
 from gingham.agents.relay import _first_copy
 from gingham.schemas.events import LocalMessage
-from gingham.schemas.shards import Label
+from gingham.schemas.shards import Label, shards_of
 
 
 def sharded(rig, shards):
@@ -57,6 +57,23 @@ def test_two_workers_share_a_recommender_and_either_answers_for_all_of_it(rig):
     rig.produce("ratings", later := streams.ratings(2000, first=6000))
     assert rig.settle()["events"] == 8004
     assert rated(rig.read("ratings.predictions")) == rated(events + later)
+
+
+def test_a_steady_trickle_ends_rounds_too(rig):
+    sharded(rig, 2)
+    rig.produce("ratings", streams.ratings(3000))
+    worker = rig.start().ready()
+    rig.settle()
+    user = next(name for name in map(str, range(99)) if shards_of([name], 2) == 2)
+    sent = []
+
+    def known_to_the_first_shard():
+        sent.append(ask(worker, "/v1/ratings/events", "POST", {"user": user, "item": "new", "rating": 5}))
+        time.sleep(0.2)
+        return "new" in [entry["item"] for entry in worker.get("/v1/ratings/trending?n=1000")[1]["items"]]
+
+    eventually(known_to_the_first_shard)
+    assert len(sent) < 250  # which is less than any round of this stream
 
 
 def test_a_backup_holds_what_was_on_its_way_to_the_shards(rig):

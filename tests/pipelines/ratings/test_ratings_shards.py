@@ -134,7 +134,11 @@ def test_a_retry_counts_once_and_a_full_shard_says_so():
     crew = Ensemble(RatingsSettings(shards=2, event_id="id", max_ids=3))
     send(crew, *({"id": n // 2, "user": n // 2, "item": 1, "rating": 3} for n in range(40)))
     assert (crew.status().events, crew.status().skipped, crew.status().rejected) == (6, 20, 14)
-    assert all("max_ids" in one["reason"] and one["original"] for one in crew.outputs["dead-letters"])
+    for letter in crew.outputs["dead-letters"]:
+        assert "max_ids" in letter["reason"] and "new event id" in letter["reason"]
+        assert json.loads(letter["text"])["rating"] == 3
+    send(crew, *({"item": n} for n in range(4)), role="items")
+    assert crew.status().rejected == 15
 
 
 @pytest.mark.parametrize(("before", "after"), [(1, 3), (3, 2), (3, 1)])
