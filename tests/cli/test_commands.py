@@ -193,7 +193,8 @@ def test_send_and_check_go_by_the_workers_own_scale(gingham, on_kafka, tmp_path)
     (tmp_path / "tens.csv").write_text("user,item,rating\n" + "1,a,4\n2,a,9\n" * 20)
     (tmp_path / "clicks.csv").write_text("user,item\n1,a\n")
     (tmp_path / "erasures.csv").write_text("op,user,item\ndelete,9,a\n")
-    on_kafka.start(flags=["--scale", "0.5:5:0.5"])  # which the sender's own settings do not have
+    on_kafka.start(flags=["--scale", "0.5:5:0.5"]).ready()  # which the sender's settings do not have
+    on_kafka.drain()
     assert "scale" not in gingham("send ratings halves.csv")
     assert "40 accepted, 0 rejected" in gingham("check ratings")
     for file, scale in {"tens.csv": "0:10:1", "clicks.csv": "implicit"}.items():

@@ -49,7 +49,7 @@ def test_a_password_is_text_whatever_it_looks_like(load, password):
         ("[pipelines.ratings]\ntopics = { changelog = false }", {}, "cannot be turned off"),
         ('[pipelines.ratings]\ntopics = { prediction = "p" }', {}, "no topic 'prediction'"),
         ('[pipelines.ratings]\ntopics = { predictions = "ratings" }', {}, "named twice"),
-        ("[pipelines.ratings]\nshards = 4", {}, "Set shards = 1"),
+        ("[pipelines.counts]\nshards = 4", {}, "Set shards = 1"),
         ("kafka = 1", {"GINGHAM_BROKER": "a"}, "kafka must be a table"),
         ("[kafka", {}, "line 1|end of document"),
         ("", {"GINGHAM_KAFKA_BROKR": "a"}, "Did you mean GINGHAM_KAFKA_BROKER"),

@@ -1,7 +1,6 @@
 import json
 import math
 
-import msgspec
 import pytest
 import streams
 from ensemble import Ensemble, by_user
@@ -10,7 +9,6 @@ from hypothesis import strategies as st
 
 from gingham.pipelines.kinds import build, build_unit
 from gingham.pipelines.ratings.regroup import regroup
-from gingham.schemas.counts import CountsSettings
 from gingham.schemas.events import LocalMessage
 from gingham.schemas.ratings import RatingsSettings
 from gingham.state.records import Recorder, snapshot
@@ -169,8 +167,3 @@ def test_regrouping_keeps_every_user_and_goes_on_learning(before, after):
         send(pipeline, *events[10_000:], {"op": "delete", "user": user})
     assert new.status().users == old.status().users
     assert new.status().rmse == pytest.approx(old.status().rmse, rel=0.005)
-
-
-def test_only_ratings_can_be_sharded():
-    with pytest.raises(msgspec.ValidationError, match="only a ratings pipeline"):
-        msgspec.convert({"shards": 2}, CountsSettings)
