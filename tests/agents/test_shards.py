@@ -12,9 +12,10 @@ from http_peers import ask
 from rig import RATINGS, eventually
 
 from gingham.agents import crew
+from gingham.agents.backups import Saved
 from gingham.agents.relay import _first_copy
 from gingham.schemas.events import LocalMessage
-from gingham.schemas.shards import Label, shards_of
+from gingham.schemas.shards import Label, label_of, shards_of
 
 
 def sharded(rig, shards):
@@ -93,7 +94,9 @@ def test_a_backup_holds_what_was_on_its_way_to_the_shards(rig):
     users = pyarrow.parquet.read_table(rig.folder / "out" / "users.parquet")["user"].to_pylist()
     assert sorted(users) == sorted({event["user"] for event in events[:4000]})
 
-    before = list(rig.messages("ratings.routed"))
+    # The router may have ended idle rounds after the backup, and the restored one knows nothing of those.
+    serial = Saved(rig.folder / "backup", "ratings", rig.settings.pipeline("ratings")).load(0).serial
+    before = [one for one in rig.messages("ratings.routed") if label_of(one.key()).serial <= serial]
     for topic in ("changelog", "routed", "exchange"):
         rig.delete(f"ratings.{topic}")
     rig.command("restore", "ratings", rig.folder / "backup")
