@@ -7,13 +7,13 @@ import numba
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# Sums may be reordered, which lets them vectorise, but NaN and infinity keep their meaning.
+# No fast math. With it, a kernel rounds differently when just compiled than when loaded from the cache, so
+# two workers could disagree. Sums that must be quick are written out in `vectors`.
 _OPTIONS: dict[str, Any] = {
     "cache": True,
     "nogil": True,
     "_nrt": True,  # or a kernel would take this from its first caller
     "error_model": "numpy",
-    "fastmath": {"reassoc", "contract", "arcp", "nsz"},
 }
 
 
@@ -25,12 +25,6 @@ def kernel(function: F) -> F:
 def uncounted(function: F) -> F:
     """A kernel that makes no array, and so can spare each view of one an atomic count of references."""
     options: dict[str, Any] = _OPTIONS | {"_nrt": False}
-    return cast(F, numba.njit(**options)(function))
-
-
-def in_order(function: F) -> F:
-    """A kernel whose sums keep their order, so that no split of its input changes a bit of them."""
-    options: dict[str, Any] = _OPTIONS | {"fastmath": False}
     return cast(F, numba.njit(**options)(function))
 
 

@@ -1,7 +1,7 @@
 """Four machine operations for kernels, on the first RANK 32-bit floats of contiguous arrays.
 
 numba unrolls a short loop of fixed length into scalar code. Written as LLVM vectors, the same sums take a
-few instructions on any processor.
+few instructions on any processor, and always in the same order.
 """
 
 from collections.abc import Callable
@@ -16,7 +16,6 @@ RANK = 32
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _VECTOR = ir.VectorType(_FLOAT, RANK)
-_FAST = ("reassoc", "contract", "nsz")
 _operation: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 
 
@@ -25,20 +24,28 @@ def _pointer(context: Any, builder: Any, kind: Any, array: Any) -> Any:
     return builder.bitcast(context.make_array(kind)(context, builder, array).data, _VECTOR.as_pointer())
 
 
-def _scaled(builder: Any, scale: Any, pointer: Any) -> Any:
+def _plus_scaled(builder: Any, total: Any, scale: Any, pointer: Any) -> Any:
     first = builder.insert_element(_VECTOR(None), scale, _INT(0))
     scales = builder.shuffle_vector(first, first, ir.VectorType(_INT, RANK)(None))
-    return builder.fmul(scales, builder.load(pointer, align=1), flags=_FAST)
+    kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
+    fused = get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{RANK}f32")
+    return builder.call(fused, [scales, builder.load(pointer, align=1), total])
+
+
+def _halves(builder: Any, vector: Any) -> list[Any]:
+    half = vector.type.count // 2
+    places = (ir.VectorType(_INT, half)(list(range(start, start + half))) for start in (0, half))
+    return [builder.shuffle_vector(vector, vector, chosen) for chosen in places]
 
 
 @_operation
 def dot(_: Any, one: Any, other: Any) -> Any:
     def write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointers = [_pointer(context, builder, *pair) for pair in zip(signature.args, arguments, strict=True)]
-        products = builder.fmul(*(builder.load(pointer, align=1) for pointer in pointers), flags=_FAST)
-        kind = ir.FunctionType(_FLOAT, [_FLOAT, _VECTOR])
-        total = get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fadd.v{RANK}f32")
-        return builder.call(total, [_FLOAT(0), products], fastmath=_FAST)
+        sums = builder.fmul(*(builder.load(pointer, align=1) for pointer in pointers))
+        while sums.type.count > 1:
+            sums = builder.fadd(*_halves(builder, sums))
+        return builder.extract_element(sums, _INT(0))
 
     return types.float32(one, other), write
 
@@ -49,8 +56,7 @@ def add_to(_: Any, target: Any, scale: Any, source: Any) -> Any:
 
     def write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         into, out_of = (_pointer(context, builder, signature.args[n], arguments[n]) for n in (0, 2))
-        scaled = _scaled(builder, arguments[1], out_of)
-        builder.store(builder.fadd(builder.load(into, align=1), scaled, flags=_FAST), into, align=1)
+        builder.store(_plus_scaled(builder, builder.load(into, align=1), arguments[1], out_of), into, align=1)
 
     return types.void(target, types.float32, source), write
 
@@ -63,11 +69,12 @@ def multiply(_: Any, target: Any, row: Any, matrix: Any) -> Any:
         into, shares, lines = (
             _pointer(context, builder, *p) for p in zip(signature.args, arguments, strict=True)
         )
-        shares, total = builder.bitcast(shares, _FLOAT.as_pointer()), _VECTOR(None)
-        for k in map(_INT, range(RANK)):
-            part = _scaled(builder, builder.load(builder.gep(shares, [k]), align=1), builder.gep(lines, [k]))
-            total = builder.fadd(total, part, flags=_FAST)
-        builder.store(total, into, align=1)
+        shares = builder.bitcast(shares, _FLOAT.as_pointer())
+        totals = [_VECTOR(None)] * 2  # of the even and the odd lines, so that neither waits for the other
+        for k in range(RANK):
+            share, line = builder.load(builder.gep(shares, [_INT(k)]), align=1), builder.gep(lines, [_INT(k)])
+            totals[k % 2] = _plus_scaled(builder, totals[k % 2], share, line)
+        builder.store(builder.fadd(*totals), into, align=1)
 
     return types.void(target, row, matrix), write
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...models.arrays import Floats, Integers
 from ...models.changes.season import calendar_periods
-from ...models.compiled import in_order
+from ...models.compiled import kernel
 from ...models.ratings.clock import DAY, HOUR
 from ...models.stateful import Rows, Stateful
 from ...schemas.changes import ChangePoint
@@ -119,7 +119,7 @@ class Quality(Stateful):
         return self.alarms.observe(start, end, {ERROR: math.log(error + 1e-100), MEAN_RATING: rating})
 
 
-@in_order
+@kernel
 def _add_up(sums: Floats, eased: bool, predicted: Floats, ratings: Floats, stands_for: Integers) -> None:
     """Add each rating's term to each of SUMS."""
     for n in range(len(ratings)):
