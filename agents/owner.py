@@ -30,7 +30,7 @@ LIVE_REFRESH = 0.05  # for lists, after each round
 COMMIT_SHARE = 0.05  # of the work, for commits, under a backlog
 REFRESH_SHARE = 0.03  # of the work, for lists, under a backlog
 BYTES_IN_STEP = 256 * 1024  # queries are answered between steps, and a step fits the cache
-WRITES_AHEAD = 16  # how many fetches the model may run ahead of the writer
+WRITES_AHEAD = 64  # how many steps the model may run ahead of the writer
 
 
 class Owner:
@@ -66,6 +66,8 @@ class Owner:
         self._refresh_credit = 0.0
         self._commit_cost = 0.0  # the CPU time that the last one took to write
         self._active = self._ticked = time.monotonic()
+        self._lulled = False  # in this fetch
+        pipeline.before_lulls(self._publish_in_lull)
         self.commit()
 
     def fetch(self) -> Fetch:
@@ -78,7 +80,7 @@ class Owner:
         return fetch
 
     def learn(self, fetch: Fetch, between_steps: Callable[[], None]) -> None:
-        started, cpu = time.monotonic(), time.thread_time()
+        started, cpu, self._lulled = time.monotonic(), time.thread_time(), False
         for role, messages in fetch.runs:
             sample = [max(len(message), LEAST_WEIGHT) for message in messages[:16]]
             step = max(BYTES_IN_STEP * len(sample) // max(sum(sample), 1), 1)
@@ -95,13 +97,15 @@ class Owner:
         if fetch.runs:
             self._active, self._blank = time.monotonic(), False
 
-        self._publish()
+        self._uncommitted |= self.pipeline.has_outputs
         if self._commit_is_due(fetch.caught_up):
             self.commit()
         self._refresh(LIVE_REFRESH if fetch.caught_up else REFRESH_SHARE * spent, between_steps)
-        self._publish()
+        if fetch.caught_up or not self._lulled:
+            self._publish()
 
     def commit(self) -> None:
+        self._publish()
         if self._last_commit:
             self._last_commit.result(STALL)  # one at a time bounds memory, and notices a write that hangs
         status = Raw(encode(self.pipeline.status()))
@@ -114,7 +118,6 @@ class Owner:
 
     def flush(self) -> None:
         """Commit, and wait until that is done."""
-        self._publish()
         self.commit()
         self._await_writes(0)
 
@@ -154,6 +157,11 @@ class Owner:
             self._lists_due = self.pipeline.refresh()
             self._refresh_credit -= time.monotonic() - started
             between_steps()
+
+    def _publish_in_lull(self) -> None:
+        """Producing needs the GIL, so under a backlog outputs wait until the model has no use for it."""
+        self._lulled = True
+        self._publish()
 
     def _publish(self) -> None:
         if outputs := self.pipeline.take_outputs():

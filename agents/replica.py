@@ -24,6 +24,7 @@ from .changelog import (
 from .cluster import STALL, Cluster, Partition, code_of
 
 MARK_KEY = b"\0mark"  # only on disk
+RECORDS_IN_WRITE = 4096  # RocksDB holds the GIL while it writes, and copies the whole batch first
 COMPACT_EVERY = 86_400  # seconds; this is when erased records leave the disk
 
 log = logging.getLogger(__name__)
@@ -112,6 +113,12 @@ class Replica:
     def apply(self, changes: list[Change], offset: int, caught_up: bool = True) -> None:
         """Store changes, of which the last is at `offset` in the changelog."""
         now = time.time()
+        *earlier, rest = (
+            changes[at : at + RECORDS_IN_WRITE] for at in range(0, len(changes), RECORDS_IN_WRITE)
+        )
+        for piece in earlier:  # after a crash here, the changelog is read again from the old mark
+            self._mark.whole = False
+            self._write(piece)
         self._mark.offset, self._mark.checksum = offset, _checksum(changes[-1])
         self._mark.whole = caught_up or changes[-1][0] == POSITION_KEY
         # A standby of a busy owner never sees the log's end, but is as fresh as the last commit that it has.
@@ -120,7 +127,7 @@ class Replica:
         if now - self._mark.compacted > COMPACT_EVERY:
             self.store.compact()
             self._mark.compacted = now
-        self.store.write([*changes, (MARK_KEY, msgspec.json.encode(self._mark))])
+        self._write(rest)
         self._read_position()
 
     def discard(self, reason: str) -> None:
@@ -169,6 +176,9 @@ class Replica:
             return self.discard("it is so old that the changelog may have forgotten deletions")
         self._mark = mark
         return None
+
+    def _write(self, changes: list[Change]) -> None:
+        self.store.write([*changes, (MARK_KEY, msgspec.json.encode(self._mark))])
 
     def _read_position(self) -> None:
         position = self.store.get(POSITION_KEY)

@@ -10,6 +10,8 @@ from numpy.typing import DTypeLike, NDArray
 K = TypeVar("K", int, str)
 V = TypeVar("V")
 
+SMALL_TABLE = 32 * 2**20  # bytes
+
 
 class Stateful:
     """An object whose public attributes are its whole state.
@@ -53,7 +55,8 @@ class Rows:
         """Add blank rows, or drop the last ones."""
         old = len(self)
         if size > len(self._data):
-            capacity = max(size, 2 * len(self._data))
+            # Room costs no memory until it is written to, while each move to a larger array does.
+            capacity = max(size, (8 if self._data.nbytes < SMALL_TABLE else 2) * len(self._data))
             self._data = np.zeros((capacity, *self.blank.shape[1:]), self.blank.dtype)
             self._touched = np.zeros(capacity, bool)
             as_bytes(self._data)[:old], self._touched[:old] = as_bytes(self.data), self.touched

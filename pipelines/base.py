@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Generic, TypeVar
@@ -69,6 +69,10 @@ class Pipeline(Stateful, ABC, Generic[S]):
     def settings(self) -> S:
         return self._settings
 
+    @property
+    def has_outputs(self) -> bool:
+        return bool(self._outbox)
+
     def restored(self) -> None:
         if self.shards != self._shards:
             raise GinghamError(
@@ -85,6 +89,9 @@ class Pipeline(Stateful, ABC, Generic[S]):
     def process(self, messages: Sequence[Message], role: str = EVENTS) -> None:
         """Learn each event in these messages, or send it to the dead letters."""
         self._take(self._readers[role].read(messages), role)
+
+    def before_lulls(self, action: Callable[[], None]) -> None:
+        """Call this whenever learning is about to go on for a while without the GIL."""
 
     def tick(self, idle: float) -> None:
         """Every input is caught up, and `idle` more seconds have passed with no event."""

@@ -26,7 +26,7 @@ Bytes = NDArray[np.uint8]
 _encode_lines = msgspec.json.Encoder().encode_lines
 
 
-def spell(ids: Sequence[str | int]) -> Bytes:
+def spell(ids: Sequence[str | float]) -> Bytes:
     """A line of JSON for each id. Without its quotes, that is the same for `7` and for `"7"`."""
     return np.frombuffer(_encode_lines(ids), np.uint8)
 

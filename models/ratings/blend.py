@@ -9,6 +9,7 @@ import numpy as np
 
 from ..arrays import Floats, Integers, Records
 from ..compiled import kernel
+from ..vectors import RANK, add_to
 from .arrays import Record, Singles
 from .clock import MOMENTS
 from .features import ALWAYS, APPEAL, APPROVED, DENSE, FIRST_POPULARITY, LATELY, USERS
@@ -67,26 +68,21 @@ def schedule(blend: Record, taught: bool, shards: int) -> None:
 @kernel
 def teach(blend: Record, features: Singles, chances: Floats, chosen: int) -> None:
     """Of items with these features, and these chances under the blend, this one was chosen."""
-    expected, spread, slope = np.zeros(FEATURES), np.empty(FEATURES), np.empty(FEATURES)
+    expected, slope, curvature = np.zeros(FEATURES), np.empty(FEATURES), np.empty((FEATURES, FEATURES))
     for at, chance in enumerate(chances):
-        for a in range(FEATURES):
+        for a in range(FEATURES if chance else 0):
             expected[a] += chance * features[at, a]
-    curvature = np.empty((FEATURES, FEATURES))
+    spread, covariance = np.zeros(RANK, np.float32), np.zeros((FEATURES, RANK), np.float32)
+    for at, chance in enumerate(chances):
+        for a in range(FEATURES if chance else 0):
+            spread[a] = features[at, a] - expected[a]
+        for a in range(FEATURES if chance else 0):
+            add_to(covariance[a], chance * spread[a], spread)
     for a in range(FEATURES):
         slope[a] = features[chosen, a] - expected[a]
         for b in range(FEATURES):
-            curvature[a, b] = CURVATURE_MEMORY * blend.curvature[a, b]
-        curvature[a, a] += FIRST_CURVATURE * (1 - CURVATURE_MEMORY)
-    for at, chance in enumerate(chances):
-        if not chance:
-            continue
-        for a in range(FEATURES):
-            spread[a] = features[at, a] - expected[a]
-        for a in range(FEATURES):
-            for b in range(FEATURES):
-                curvature[a, b] += chance * spread[a] * spread[b]
-    for a in range(FEATURES):
-        for b in range(FEATURES):
+            curvature[a, b] = CURVATURE_MEMORY * blend.curvature[a, b] + covariance[a, b]
+            curvature[a, b] += (a == b) * FIRST_CURVATURE * (1 - CURVATURE_MEMORY)
             blend.curvature[a, b] = curvature[a, b]
     _solve(curvature, slope)
     longest = LONGEST_STEP

@@ -19,6 +19,7 @@ LATEST = 128  # pairs
 DRAWS = 64  # in each of two ways: by pair, which favours popular items, and evenly
 HEAD = 200  # items. Only the order among the best matters, so a lesson is about those alone.
 HALVINGS = 24  # of the range of scores, in search of the last in the head
+PARTS = 1024  # of an item. Counted in whole parts, items can be summed in any order, and so quickly.
 GOLDEN = 0.6180339887  # its multiples spread evenly from 0 to 1
 
 
@@ -78,10 +79,10 @@ def take_lesson(tables: Tables, history: Index, blend: Record, event: Record) ->
 @kernel
 def _ahead_of(score: float, scores: Floats, stands_for: Floats) -> float:
     """How many of the catalogue's items score higher."""
-    ahead = 0.0
+    ahead = 0
     for at in range(len(scores)):
-        ahead += stands_for[at] * (scores[at] > score)
-    return ahead
+        ahead += int(stands_for[at] * PARTS) * (scores[at] > score)
+    return ahead / PARTS
 
 
 @kernel

@@ -4,6 +4,7 @@ import numpy as np
 
 from ..arrays import Flags, Records
 from ..compiled import kernel
+from ..vectors import RANK, dot
 from .arrays import NONE, Numbers, Record, Singles
 from .features import DENSE, TRAITS, describe, taste_of
 from .history import Index
@@ -83,8 +84,8 @@ def final_lists(
 def _scores(traits: Singles, query: Singles, sparse: Singles, blend: Record) -> Singles:
     scores = np.empty(len(traits), np.float32)
     for at in range(len(traits)):
-        score = np.float32(0)
-        for trait in range(len(query)):
+        score = dot(traits[at], query)
+        for trait in range(RANK, TRAITS):
             score += traits[at, trait] * query[trait]
         for feature in range(SPARSE):
             score += sparse[at, feature] * np.float32(blend.weights[DENSE + feature])

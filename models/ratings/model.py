@@ -67,6 +67,7 @@ class RatingModel(Stateful):
         self._largest_block = largest_block
         self._scratch = np.zeros(1, GUESS), np.zeros(1, ODDS)
         self._rows = np.zeros(0, np.int32)
+        self._before_lull: Callable[[], None] = lambda: None
         self.users = user_table()
         self.items = item_table()
         self.history = History()
@@ -105,6 +106,10 @@ class RatingModel(Stateful):
     def beta(self) -> Floats:
         """The learned value of each level, in the scale's units."""
         return self._ratings(self.levels["beta"][0, : self._size])
+
+    def before_lulls(self, action: Callable[[], None]) -> None:
+        """Call this just before each long run of the kernel, which leaves the GIL to other threads."""
+        self._before_lull = action
 
     def reserve(self, users: int, items: int) -> None:
         """Have rows for this many users and items. An item's factors start from its number."""
@@ -271,6 +276,8 @@ class RatingModel(Stateful):
     def _learn_within_block(self, events: Records, outcomes: Records) -> None:
         block, done = self.space.block, 0
         block.resize((start := len(block)) + len(events))
+        if len(events) >= SMALL_BLOCK:
+            self._before_lull()
         while True:
             rest = events[done:], outcomes[done:], block.data[start + done :]
             done += learn_events(self.tables(), self.history.index, *rest)

@@ -28,6 +28,7 @@ from ...schemas.ratings_scale import Scale
 from ...schemas.reading import Batch
 from ...schemas.times import parse_duration
 from ...state.ids import Ids
+from ...state.lookup import spell
 from ..base import Pipeline, encode
 from ..intake import past_id_limit
 from .catalogue import Catalogue
@@ -62,6 +63,9 @@ class RatingsPipeline(Pipeline[RatingsSettings], Queries):
     def learn_through(self, learner: Learner) -> None:
         """Have ratings pass through something on their way to `model.learn`, such as an evaluation."""
         self._learner = learner
+
+    def before_lulls(self, action: Callable[[], None]) -> None:
+        self.model.before_lulls(action)
 
     def refresh(self) -> bool:
         taken = self.lists.take(LISTS_AT_ONCE).tolist()
@@ -155,14 +159,13 @@ class RatingsPipeline(Pipeline[RatingsSettings], Queries):
         return np.ones(len(positions), int)
 
     def _rate(self, feedback: Feedback, stands_for: Integers) -> None:
-        users, items = self.users.number(feedback.users), self.number_items(feedback.items)
+        names = as_text(feedback.users)
+        spelled = spell(names), spell(as_text(feedback.items))  # now, while the ids are in the cache
+        users, items = self.users.number(names), self.number_items(feedback.items)
         forecast = self._learner(users, items, feedback.ratings, feedback.times, feedback.excludes)
         if self.settings.topics.get(PREDICTIONS) is not False:
-            names = as_text(feedback.users), as_text(feedback.items)
             self._publish(
-                PREDICTIONS,
-                names[0],
-                encode_predictions(*names, forecast, feedback.ratings, self.model.scale),
+                PREDICTIONS, names, encode_predictions(*spelled, forecast, feedback.ratings, self.model.scale)
             )
         self._announce(self.alarms.observe(forecast.predicted, feedback.ratings, forecast.now, stands_for))
         self._mark_due(users)
