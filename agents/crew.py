@@ -1,6 +1,7 @@
 """A whole pipeline, as one worker sees it: its only shard, or its router and its shards."""
 
 import time
+from threading import Lock
 
 from ..schemas.settings import Settings
 from ..schemas.shards import shards_of
@@ -17,7 +18,11 @@ class Crew:
     def __init__(self, settings: Settings, cluster: Cluster, name: str, worker: str) -> None:
         self.name = name
         self.topics = Topics(settings, name)
-        self.shards = [Shard(settings, cluster, name, number, worker) for number in self.topics.units]
+        # Shards in one worker take turns. Side by side, they would swap the GIL and the cache at every call.
+        turn = Lock()
+        self.shards = [
+            Shard(settings, cluster, name, n, worker, turn if n else Lock()) for n in self.topics.units
+        ]
         self.front, *self._members = self.shards  # the front reads the inputs
         self._cluster = cluster
         self._latest: dict[int, Position] = {}

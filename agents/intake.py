@@ -23,6 +23,7 @@ from .topics import Topic
 
 MESSAGES_IN_PULL = 25_000
 BUFFER_WEIGHT = 128 * 2**20  # about bytes, for all partitions. One that has more than its share is paused.
+SHORT_QUEUE = {"queued.max.messages.kbytes": 4096, "fetch.max.bytes": 2**21}  # enough with nothing to merge
 LOOK_EVERY = 3.0  # seconds between checks for new partitions and recreated topics
 SHORTEST_ROUND = 0.01  # seconds; a round has a fixed cost, which a live stream spreads over this long
 LONGEST_LIVE_ROUND = 1.0  # seconds; after a longer one, the next is likely to be a backlog too
@@ -60,7 +61,7 @@ class Intake:
         self._topics: dict[str, Description] = {}
         self._lanes: dict[Partition, Lane] = {}
         self._paused: set[Partition] = set()
-        self._consumer = new_consumer(cluster.kafka)
+        self._consumer = new_consumer(cluster.kafka, None if only is None else SHORT_QUEUE)
         self._began = time.monotonic()
         self._stalled = 0.0  # seconds spent in fetches that brought nothing
         self._look()

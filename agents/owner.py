@@ -47,7 +47,9 @@ class Owner:
         writer: Writer,
         replica: Replica,
         url: str,
+        turn: Lock,
     ) -> None:
+        """`turn` is held through each step."""
         self.pipeline = pipeline
         self._recorder = recorder
         self._intake = intake
@@ -59,6 +61,7 @@ class Owner:
         self._broken = False
         self._disk = Lock()  # once closed, this owner leaves the replica to the next
         self._url = url
+        self._turn = turn
         self._inputs, self._exchange = intake.inputs, intake.exchange
         self._uncommitted = False  # outputs or offsets are waiting for a commit
         self._blank = not recorder.stored  # until it has read something, any of its settings may change
@@ -85,7 +88,8 @@ class Owner:
             sample = [max(len(message), LEAST_WEIGHT) for message in messages[:16]]
             step = max(BYTES_IN_STEP * len(sample) // max(sum(sample), 1), 1)
             for start in range(0, len(messages), step):
-                self.pipeline.process(messages[start : start + step], role)
+                with self._turn:
+                    self.pipeline.process(messages[start : start + step], role)
                 between_steps()
         self._uncommitted |= fetch.inputs != self._inputs
         self._inputs, self._exchange = fetch.inputs, fetch.exchange

@@ -11,6 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
+from threading import Lock
 from typing import Any, Literal, TypeVar
 
 from confluent_kafka import KafkaException
@@ -47,7 +48,9 @@ class UnavailableError(Exception):
 
 
 class Shard:
-    def __init__(self, settings: Settings, cluster: Cluster, name: str, number: int, worker: str) -> None:
+    def __init__(
+        self, settings: Settings, cluster: Cluster, name: str, number: int, worker: str, turn: Lock
+    ) -> None:
         self.pipeline = name
         self.name = f"{name}/{number}" if number else name
         self.number = number
@@ -63,6 +66,7 @@ class Shard:
         self._settings = settings.pipeline(name)
         self._cluster = cluster
         self._worker, self._url = worker, settings.http.url
+        self._turn = turn
         self._owner: Owner | None = None
         self._model_thread = ThreadPoolExecutor(1, f"{self.name}-model")
         self._fetch_thread = ThreadPoolExecutor(1, f"{self.name}-fetch")
@@ -170,7 +174,7 @@ class Shard:
         recorder = Recorder(pipeline)
         recorder.load(self.replica.store.records())
         pipeline.frontier.go_live(pipeline.frontier.waiting)
-        return Owner(pipeline, recorder, self._intake(), writer, self.replica, self._url)
+        return Owner(pipeline, recorder, self._intake(), writer, self.replica, self._url, self._turn)
 
     def _intake(self) -> Intake | Relay:
         inputs, exchange = (self.position.inputs, self.position.exchange) if self.position else ({}, None)

@@ -172,6 +172,10 @@ class Alarms(Stateful):
         self.steps = max(self.steps - count, 0)
         self.lately, self.excused = [], []
 
+    def stop_watching(self) -> None:
+        """From now on steps are only counted."""
+        self._signals = {}
+
     def excuse(self, *signals: str) -> None:
         """The coming step will move these for a reason of the caller's own. Each is written as a mute is."""
         self.excused = [excuse for excuse in self.excused if excuse[0] > self.steps - TIMES_KEPT]

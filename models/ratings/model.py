@@ -69,7 +69,7 @@ class RatingModel(Stateful):
         self._rows = np.zeros(0, np.int32)
         self._before_lull: Callable[[], None] = lambda: None
         self.users = user_table()
-        self.items = item_table()
+        self.items = item_table(shards)
         self.history = History()
         self.space = ItemSpace()
         self.blends = new_blends()

@@ -74,8 +74,15 @@ def user_table() -> Rows:
     )
 
 
-def item_table() -> Rows:
-    return Rows(ITEM, heat=-np.inf, bias_variance=ITEM_BIAS_PRIOR, factor_variances=ITEM_FACTOR_PRIOR)
+def item_table(shards: int) -> Rows:
+    """A shard's merge changes many items at once, so there they are stored a few to a record."""
+    return Rows(
+        ITEM,
+        page=1 if shards == 1 else 4,
+        heat=-np.inf,
+        bias_variance=ITEM_BIAS_PRIOR,
+        factor_variances=ITEM_FACTOR_PRIOR,
+    )
 
 
 def first_factors(seeds: Integers) -> Floats:

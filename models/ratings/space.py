@@ -47,7 +47,7 @@ class Trace(NamedTuple):
 
 class ItemSpace(Stateful):
     def __init__(self) -> None:
-        self.rows = Rows(ROW)  # of V
+        self.rows = Rows(ROW, page=4)  # of V
         self.rotations: Shelf[int, Singles] = Shelf()  # from each epoch to the next
         self.epoch = 0
         self.energies = np.zeros(RANK)  # S²

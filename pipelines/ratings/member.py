@@ -10,7 +10,6 @@ import numpy as np
 from ...models.arrays import Integers
 from ...models.ratings.exchange import COMMON, ROW, Report
 from ...models.stateful import Shelf
-from ...schemas.changes import ChangePoint
 from ...schemas.events import Message
 from ...schemas.pipeline import EVENTS, EXCHANGE, ROUTED
 from ...schemas.ratings import ITEMS, Rating, RatingsSettings
@@ -27,7 +26,7 @@ class Written(msgspec.Struct, array_like=True):
     """A `Report` as it travels. Each shard numbers items in its own way."""
 
     items: list[str]
-    rows: bytes
+    rows: memoryview
     common: bytes
 
 
@@ -39,6 +38,8 @@ class Member(RatingsPipeline):
     def __init__(self, name: str, settings: RatingsSettings, number: int) -> None:
         super().__init__(name, msgspec.structs.replace(settings, event_id=None), settings.shards)
         self._number = number
+        if number != SPEAKER:
+            self.alarms.only_count()
         self._decoders = {
             role: msgspec.msgpack.Decoder(list[event])  # type: ignore[valid-type]
             for role, event in settings.inputs.items()
@@ -60,7 +61,7 @@ class Member(RatingsPipeline):
                 continue
             self.parts.append(message.value() or b"")
             if len(self.parts) == label.parts:
-                whole, self.parts = b"".join(self.parts), []
+                whole, self.parts = bytearray().join(self.parts), []
                 if role == EXCHANGE:
                     self._reports.append(msgspec.msgpack.decode(whole, type=Written))
                 else:
@@ -96,7 +97,7 @@ class Member(RatingsPipeline):
 
     def _end_round(self, serial: int) -> None:
         items, rows, common = self.model.report()
-        written = Written(self.items.names(items.tolist()), rows.tobytes(), common.tobytes())
+        written = Written(self.items.names(items.tolist()), rows.view(np.uint8).data, common.tobytes())
         keys, values = zip(*cut(serial, msgspec.msgpack.encode(written)), strict=True)
         self._publish(EXCHANGE, keys, values, self._number - 1)
         reports, self._reports = self._reports, []
@@ -104,7 +105,7 @@ class Member(RatingsPipeline):
         self.deleted.clear()
 
     def _read(self, report: Written) -> Report:
-        names, rows = report.items, np.frombuffer(bytearray(report.rows), ROW)
+        names, rows = report.items, np.frombuffer(report.rows, ROW)
         if self.deleted:
             kept = [at for at, name in enumerate(names) if name not in self.deleted]
             names, rows = [names[at] for at in kept], rows[kept]
@@ -120,7 +121,3 @@ class Member(RatingsPipeline):
             self.deleted[str(event.item)] = True
             self.events -= self._number != SPEAKER
         super()._delete(event, withdrawn)
-
-    def _announce(self, points: list[ChangePoint]) -> None:
-        if self._number == SPEAKER:
-            super()._announce(points)

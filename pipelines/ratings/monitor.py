@@ -213,6 +213,11 @@ class Monitor(Stateful):
         self.quality = Quality(name, settings, scale)
         self.volume = Volume(name, settings)
 
+    def only_count(self) -> None:
+        """Keep the errors, and look for no changes."""
+        self.quality.alarms.stop_watching()
+        self.volume.alarms.stop_watching()
+
     @property
     def raised(self) -> int:
         return self.quality.alarms.raised + self.volume.alarms.raised
