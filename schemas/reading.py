@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from .columns import Columns
 from .decoding import UNREADABLE, Decoder, Refusal, elements
 from .envelopes import Debezium, Registry
 from .events import MAX_MESSAGE_BYTES, OWN_MARK, DeadLetter, Event, Id, Message
@@ -38,7 +39,7 @@ class Batch(Generic[E]):
     """The events of some messages, in order, and the ones that were turned away."""
 
     messages: Sequence[Message]
-    events: list[E]
+    events: Sequence[E]
     origins: NDArray[np.intp]  # each event's index in `messages`
     places: NDArray[np.intp]  # and its index in that message's array
     times: NDArray[np.float64]  # epoch seconds; NaN if neither the event nor its message has one
@@ -50,6 +51,8 @@ class Batch(Generic[E]):
         return len(self.events)
 
     def column(self, name: str) -> list[Any]:
+        if isinstance(self.events, Columns):
+            return self.events.column(name)
         return list(map(attrgetter(name), self.events))
 
     @cached_property
@@ -200,8 +203,8 @@ class Reader:
         if positions is None:
             batch.events = events
         else:
-            for at, event in zip(positions, events, strict=True):
-                batch.events[at] = event
+            flattened = dict(zip(positions, events, strict=True))
+            batch.events = [flattened.get(at, event) for at, event in enumerate(batch.events)]
         _remove_refusals(batch, set(map(type, events)))
 
 

@@ -7,6 +7,7 @@ writes its reports to that partition of the exchange topic.
 import math
 import zlib
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -35,7 +36,7 @@ class Parcel(msgspec.Struct, array_like=True):
     """A run of one input's sound events, for one shard."""
 
     role: str
-    events: msgspec.Raw  # a MessagePack array, in gingham's own field names
+    columns: dict[str, list[Any]]  # by gingham's own field names. See `Columns`.
     times: bytes  # float64
     ratings_so_far: bytes  # int64: at each event, the count of ratings for all shards
 

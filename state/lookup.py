@@ -4,7 +4,8 @@ A Python dict waits for three cache misses on each id of a large population, and
 """
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -26,9 +27,30 @@ Bytes = NDArray[np.uint8]
 _encode_lines = msgspec.json.Encoder().encode_lines
 
 
+class Spelled(Sequence[Any]):
+    """Ids as `spell` wrote them. They can be looked up without being read."""
+
+    def __init__(self, lines: bytes | memoryview, count: int) -> None:
+        self.lines = np.frombuffer(bytes(lines), np.uint8)
+        self._count = count
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, at: Any) -> Any:
+        return msgspec.json.decode(self.lines.data[self._starts[at] : self._starts[at + 1]])
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(msgspec.json.Decoder().decode_lines(self.lines.data))
+
+    @cached_property
+    def _starts(self) -> Integers:
+        return np.append(0, np.flatnonzero(self.lines == NEWLINE) + 1)
+
+
 def spell(ids: Sequence[str | float]) -> Bytes:
     """A line of JSON for each id. Without its quotes, that is the same for `7` and for `"7"`."""
-    return np.frombuffer(_encode_lines(ids), np.uint8)
+    return ids.lines if isinstance(ids, Spelled) else np.frombuffer(_encode_lines(ids), np.uint8)
 
 
 class Lookup:

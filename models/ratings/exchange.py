@@ -123,7 +123,7 @@ class Exchange(Stateful):
         apply_changes(table.data, items, totals, clock[0], fading)
         table.touched[items] = True
         if len(items):
-            space.absorb(traces, items, places, fading[MEMORY], lost)
+            space.absorb(traces, items, fading[MEMORY], lost)
 
 
 @kernel

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from ..arrays import Floats, Integers, Records
+from ..arrays import Flags, Floats, Integers, Records
 from ..compiled import kernel
 from ..stateful import Rows, Shelf, Stateful
 from ..vectors import RANK, add_to, dot, multiply
@@ -30,6 +30,7 @@ PROBES = 8  # random directions tried in each revision, beyond those that the ba
 EPOCHS = 32  # a row this old is brought up to date, so that few rotations are kept
 ANCHORS = 256  # items by which one shard's basis is laid on another's
 LOSSES = 3  # directions in which other shards hear of a round's deletions
+ROWS_IN_CACHE = 2048
 NEGLIGIBLE = 1e-5  # of an eigenvalue to the largest: rounding in 32 bits
 
 ROW = np.dtype([("epoch", "i4"), ("vector", "f4", RANK)])
@@ -121,33 +122,31 @@ class ItemSpace(Stateful):
         seen: Floats = (losses.T @ _rows_of(self._basis, items)).astype(float)
         return seen.T @ seen
 
-    def absorb(
-        self, traces: Sequence[Trace], items: Numbers, places: Numbers, fading: float, lost: Floats
-    ) -> None:
-        """Take in other shards' blocks. `items` are those of them all, in order, and `places` says where.
+    def absorb(self, traces: Sequence[Trace], items: Numbers, fading: float, lost: Floats) -> None:
+        """Take in other shards' blocks. `items` are those of them all, in order.
 
         Each trace is turned by the rotation that best lays its anchors on these. Their sum with V·S² is then
         YᵀY·V, and the thin SVD of that is the new V and S²: one step of subspace iteration.
         """
         basis, kept = self._basis, _root(np.diag(self.energies) - fading * lost)
-        within = kept @ kept.T
-        product = np.zeros((len(items), RANK), np.float32)
-        for trace in traces:
-            overlap = (trace.bearings.T @ _rows_of(basis, trace.anchors)).astype(float)
-            left, _, right = np.linalg.svd(overlap)
-            turned = trace.uses @ (fading * left @ right).astype(np.float32)
-            _add_rows(product, places[trace.items], turned)
-            within += fading * overlap.T @ trace.within @ overlap
-        here, exact = _rows_of(basis, items), product.astype(float)  # squaring needs twice the digits
-        mixed = within.T @ (here.T @ product)
-        gram = within.T @ (basis.T @ basis) @ within + mixed + mixed.T + exact.T @ exact
+        overlaps = np.array([trace.bearings.T @ _rows_of(basis, trace.anchors) for trace in traces], float)
+        within = kept @ kept.T + fading * (overlaps.mT @ [trace.within for trace in traces] @ overlaps).sum(0)
+        product = np.zeros((max(len(basis), int(items[-1]) + 1), RANK), np.float32)
+        everything = np.arange(len(basis), dtype=np.int32)
+        _add_turned(product, everything, basis, within.astype(np.float32))
+        left, _, right = np.linalg.svd(overlaps)
+        for trace, turn in zip(traces, (fading * left @ right).astype(np.float32), strict=True):
+            _add_turned(product, trace.items, trace.uses, turn)
+        gram = np.zeros((RANK, RANK))
+        for start in range(0, len(product), ROWS_IN_CACHE):
+            exact = product[start : start + ROWS_IN_CACHE].astype(float)  # squaring needs twice the digits
+            gram += exact.T @ exact
         squares, vectors = (part[..., ::-1] for part in np.linalg.eigh(gram))
         values = np.sqrt(np.maximum(squares, 0))
         self.energies = np.where(values > NEGLIGIBLE * max(values[0], 1e-3), values, 0)
         whiten = vectors / np.where(self.energies, self.energies, np.inf)
         rotation = (within @ whiten).astype(np.float32)
-        revised = here @ rotation + product @ whiten.astype(np.float32)
-        self._store(max(len(self.rows), int(items[-1]) + 1), items, revised, rotation)
+        self._store(len(product), items, _rows_of(product, items) @ whiten.astype(np.float32), rotation)
 
     def copy_from(self, other: "ItemSpace", numbers: Integers) -> None:
         """Become the other space, but for its block. `numbers` are its items' here, or NONE."""
@@ -160,18 +159,17 @@ class ItemSpace(Stateful):
         self.rows.data["vector"][numbers[numbers != NONE]] = other._basis[numbers != NONE]
         self.restored()
 
-    def _store(self, items: int, used: Integers, revised: Singles, rotation: Singles) -> None:
+    def _store(self, items: int, used: Numbers, revised: Singles, rotation: Singles) -> None:
         self.rotations[self.epoch] = rotation
         self.epoch += 1
         self.rotations.pop(self.epoch - EPOCHS, None)
         known = len(self.rows)
         self.rows.grow(items)
-        epochs, vectors = self.rows.data["epoch"], self.rows.data["vector"]
-        stale = np.flatnonzero(epochs[:known] <= self.epoch - EPOCHS)
-        vectors[stale] = self._basis[stale] @ rotation
-        vectors[used] = revised
-        for rows in (stale, used, slice(known, None)):
-            epochs[rows], self.rows.touched[rows] = self.epoch, True
+        epochs = self.rows.data["epoch"]
+        epochs[known:] = self.epoch
+        stale = np.flatnonzero(epochs <= self.epoch - EPOCHS).astype(np.int32)
+        for changed, vectors in ((stale, self._basis[stale] @ rotation), (used, revised)):
+            _write_rows(self.rows.data, self.rows.touched, changed, vectors, self.epoch)
         self.restored()
 
     def forget(self, user: int, item: int, entries: Records, fading: float) -> None:
@@ -237,9 +235,20 @@ def _rows_of(basis: Singles, items: Numbers) -> Singles:
 
 
 @kernel
-def _add_rows(totals: Singles, places: Numbers, rows: Singles) -> None:
+def _add_turned(totals: Singles, places: Numbers, rows: Singles, turn: Singles) -> None:
+    """totals[places] += rows·turn"""
+    turned = np.empty(RANK, np.float32)
     for at, place in enumerate(places):
-        add_to(totals[place], 1, rows[at])
+        multiply(turned, rows[at], turn)
+        add_to(totals[place], 1, turned)
+
+
+@kernel
+def _write_rows(rows: Records, touched: Flags, items: Numbers, vectors: Singles, epoch: int) -> None:
+    for at, item in enumerate(items):
+        rows[item].epoch, touched[item] = epoch, True
+        for k in range(RANK):
+            rows[item].vector[k] = vectors[at, k]
 
 
 @kernel

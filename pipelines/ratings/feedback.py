@@ -25,13 +25,12 @@ def read_feedback(
     batch: Batch[Rating], settings: RatingsSettings, scale: Scale
 ) -> tuple[Feedback, list[int]]:
     """The columns of the sound events, and the positions of the deletions among them."""
-    events = batch.events
-    users, items, operations = [e.user for e in events], [e.item for e in events], [e.op for e in events]
+    users, items, operations = map(batch.column, ("user", "item", "op"))
     deletions = [at for at, op in enumerate(operations) if op == "delete"] if any(operations) else []
     if scale.implicit:
         ratings, excludes = _weights(batch, settings)
     else:
-        ratings, excludes = as_floats([e.rating for e in events]), np.ones(len(batch), bool)
+        ratings, excludes = as_floats(batch.column("rating")), np.ones(len(batch), bool)
     doubtful = ~scale.holds(ratings)
     if not (all(users) and all(items)):  # which the id 0 is not, either
         doubtful |= [user is None or item is None for user, item in zip(users, items, strict=True)]

@@ -10,11 +10,13 @@ import numpy as np
 from ...models.arrays import Integers
 from ...models.ratings.exchange import COMMON, ROW, Report
 from ...models.stateful import Shelf
+from ...schemas.columns import Columns
 from ...schemas.events import Message
 from ...schemas.pipeline import EVENTS, EXCHANGE, ROUTED
 from ...schemas.ratings import ITEMS, Rating, RatingsSettings
 from ...schemas.reading import Batch
 from ...schemas.shards import Parcel, cut, label_of
+from ...state.lookup import Spelled, spell
 from ..base import encode
 from .pipeline import RatingsPipeline
 
@@ -25,7 +27,7 @@ ID_USED = "To send it again, give it a new event id."
 class Written(msgspec.Struct, array_like=True):
     """A `Report` as it travels. Each shard numbers items in its own way."""
 
-    items: list[str]
+    items: memoryview  # their ids, a line of JSON each
     rows: memoryview
     common: bytes
 
@@ -40,12 +42,9 @@ class Member(RatingsPipeline):
         self._number = number
         if number != SPEAKER:
             self.alarms.only_count()
-        self._decoders = {
-            role: msgspec.msgpack.Decoder(list[event])  # type: ignore[valid-type]
-            for role, event in settings.inputs.items()
-        }
         self._retries_count_once = bool(settings.event_id)
         self._reports: list[Written] = []
+        self._run: Sequence[Parcel] = ()  # that is being learned
         self._so_far = np.zeros(0, np.int64)
         self.parts: list[bytes] = []  # of a parcel that has not all come
         self.ratings_so_far = 0  # of all shards, at this one's latest
@@ -71,19 +70,22 @@ class Member(RatingsPipeline):
     def _open(self, parcels: list[tuple[Message, Parcel]]) -> None:
         for role, group in groupby(parcels, lambda pair: pair[1].role):
             carriers, run = zip(*group, strict=True)
-            bodies = [bytes(parcel.events) for parcel in run]
-            arrays = list(map(self._decoders[role].decode, bodies))
+            self._run, arrays = run, list(map(self._events_of, run))
             batch: Batch[Any] = Batch(
                 messages=carriers,
-                events=[event for array in arrays for event in array],
+                events=Columns.joined(arrays),
                 origins=np.repeat(np.arange(len(run)), list(map(len, arrays))),
                 places=np.concatenate([np.arange(len(array)) for array in arrays]),
                 times=np.frombuffer(bytearray().join(parcel.times for parcel in run)),
-                bodies=bodies,
             )
             self._so_far = np.frombuffer(b"".join(parcel.ratings_so_far for parcel in run), np.int64)
             self._take(batch, role)
         parcels.clear()
+
+    def _events_of(self, parcel: Parcel, timed: bool = False) -> Columns:
+        times = np.frombuffer(parcel.times)
+        columns = parcel.columns | ({"time": times.tolist()} if timed else {})
+        return Columns(self.settings.inputs[parcel.role], columns, len(times))
 
     def _learn(self, role: str, batch: Batch[Any]) -> None:
         """Only a shard that is full, or has other settings than the router had, rejects anything."""
@@ -91,13 +93,15 @@ class Member(RatingsPipeline):
         if role == ITEMS and self._number != SPEAKER:
             batch.rejections.clear()
         if batch.rejections:
-            batch.bodies = [encode(msgspec.msgpack.decode(body)) for body in batch.bodies]
+            batch.bodies = [encode(list(self._events_of(parcel, timed=True))) for parcel in self._run]
         if role == EVENTS and self._retries_count_once:
             batch.rejections = [one._replace(reason=f"{one.reason} {ID_USED}") for one in batch.rejections]
 
     def _end_round(self, serial: int) -> None:
         items, rows, common = self.model.report()
-        written = Written(self.items.names(items.tolist()), rows.view(np.uint8).data, common.tobytes())
+        written = Written(
+            spell(self.items.names(items.tolist())).data, rows.view(np.uint8).data, common.tobytes()
+        )
         keys, values = zip(*cut(serial, msgspec.msgpack.encode(written)), strict=True)
         self._publish(EXCHANGE, keys, values, self._number - 1)
         reports, self._reports = self._reports, []
@@ -105,10 +109,11 @@ class Member(RatingsPipeline):
         self.deleted.clear()
 
     def _read(self, report: Written) -> Report:
-        names, rows = report.items, np.frombuffer(report.rows, ROW)
+        rows = np.frombuffer(report.rows, ROW)
+        names: Sequence[str] = Spelled(report.items, len(rows))
         if self.deleted:
-            kept = [at for at, name in enumerate(names) if name not in self.deleted]
-            names, rows = [names[at] for at in kept], rows[kept]
+            kept = {at: name for at, name in enumerate(names) if name not in self.deleted}
+            names, rows = list(kept.values()), rows[list(kept)]
         return Report(self.number_items(names), rows, np.frombuffer(report.common, COMMON)[0])
 
     def _stands_for(self, positions: Integers) -> Integers:

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ...models.arrays import Flags, Integers
+from ...models.arrays import Flags, Integers, Records
 from ...models.ratings.exchange import round_size
 from ...schemas.pipeline import EVENTS, ROUTED
 from ...schemas.ratings import ITEMS, RatingsSettings
@@ -65,7 +65,7 @@ class Router(Pipeline[RatingsSettings]):
             shards, is_rating = np.full(len(batch), EVERY_SHARD), np.zeros(len(batch), bool)
             if role != ITEMS:
                 shards = shards_of(batch.column("user"), self.shards)
-        events, so_far = np.fromiter(batch.events, object, len(batch)), self.ratings + is_rating.cumsum()
+        columns, so_far = self._columns(role, batch), self.ratings + is_rating.cumsum()
         start = 0
         while start < len(batch):
             due = self.round_began + round_size(self.round_began, self.shards, self.settings.largest_block)
@@ -75,18 +75,26 @@ class Router(Pipeline[RatingsSettings]):
             for shard in range(1, self.shards + 1):
                 at = part.start + np.flatnonzero((shards[part] == shard) | (shards[part] == EVERY_SHARD))
                 if len(at):
-                    packed = msgspec.Raw(_pack(events[at].tolist()))
-                    parcel = Parcel(role, packed, batch.times[at].tobytes(), so_far[at].tobytes())
+                    own = {name: column[at].tolist() for name, column in columns.items()}
+                    parcel = Parcel(role, own, batch.times[at].tobytes(), so_far[at].tobytes())
                     self._send(shard, cut(self.serial, _pack(parcel)))
             if self.ratings >= due:
                 self._end_round()
 
+    def _columns(self, role: str, batch: Batch[Any]) -> dict[str, Records]:
+        """The fields that any of the events has, but for their times."""
+        columns = {}
+        for name in self.settings.inputs[role].__struct_fields__:
+            values = [] if name == "time" else batch.column(name)
+            if values and (values[0] is not None or values.count(None) < len(values)):
+                if name == "type":  # it may be any JSON, and only its text counts
+                    values = [None if kind is None else f"{kind}" for kind in values]
+                columns[name] = np.fromiter(values, object, len(values))
+        return columns
+
     def _address(self, batch: Batch[Any]) -> tuple[Integers, Flags]:
         """Turn away what no shard would learn. For the rest: its shard, and whether it is a rating."""
         feedback, deletions = read_feedback(batch, self.settings, self._scale)
-        if not set(map(type, batch.column("type"))) <= {str, type(None)}:
-            for event in batch.events:  # a type may be any JSON, and only its text counts
-                event.type = None if event.type is None else str(event.type)
         shards, is_rating = shards_of(feedback.users, self.shards), np.ones(len(batch), bool)
         shards[[at for at in deletions if feedback.users[at] is None]] = EVERY_SHARD
         is_rating[deletions] = False
