@@ -89,7 +89,7 @@ class Replica:
         if not self._glanced_at:
             self.check_disk()
         latest, self._glanced_at = last_position(self._cluster, self._partition), end
-        if self.offset != OFFSET_BEGINNING and latest and self.position and latest.time != self.position.time:
+        if latest and latest.time != (self.position and self.position.time) and self.store.get(MARK_KEY):
             self.store.clear()  # or it would keep users who have since been erased
             self._mark = Mark(self._mark.topic_id)
         self.position = latest

@@ -1,6 +1,7 @@
 """A backlog through Kafka: gingham, with its defaults and exactly-once, beside stream stacks running River.
 
-Rates come from the broker's append times of the first and the last prediction.
+A rate runs from the broker's append time of the first prediction until the last can be read: for a peer its
+append time, and for gingham its commit.
 """
 
 import argparse
@@ -11,7 +12,10 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+import numpy as np
 from cluster import APPEND_TIME, append_times, counts, load, ratings, rigs, rmse, warm_up, written
+
+from gingham.agents.changelog import POSITION_KEY, decode_position
 
 STACKS = {"bytewax": "Bytewax", "quix": "Quix Streams, exactly-once", "faust": "Faust, a message at a time"}
 LOOPS = {"loop": "confluent-kafka loop", "floor": "the loop with no model"}
@@ -58,32 +62,33 @@ def run_ratings(new, events, topic, lists=True):
         worker.stop()
         times = append_times(rig, "ratings.predictions")
         assert len(times) == events
-        note = f"first prediction {times.min() - started:.1f} s after launch"
+        committed = min(stamp for stamp, learned in commits(rig, "ratings") if learned == events)
+        note = f"{events / np.ptp(times):,.0f}/s to the last append; "
+        note += f"first prediction {times.min() - started:.1f} s after launch"
         if lists:
             assert len({message.key() for message in rig.messages("ratings.recommendations")}) == users
             last_list = append_times(rig, "ratings.recommendations").max() - times.max()
             note += (
                 f"; last list {last_list:.1f} s after the last; RMSE {rmse(rig, 'ratings.predictions'):.4f}"
             )
-        return events / (times.max() - times.min()), note
+        return events / (committed - times.min()), note
 
 
 def run_counts(new, options, topic):
     """Counts publish nothing for each event, so this runs from the first commit to the one with the last."""
     with new(reading("counts", topic)) as rig:
         rig.start()
-        while not (position := rig.position("counts")) or sum(position.offsets.values()) < written_in(
-            rig, topic
-        ):
+        while not (position := rig.position("counts")) or position.events < options.events:
             time.sleep(0.5)
-        assert rig.drain("counts")["events"] == options.events
-        commits = [m.timestamp()[1] for m in rig.messages("counts.changelog") if m.key() == b"\0position"]
-        last = min(stamp for stamp in commits if stamp >= position.time * 1000 - 1)
-        return options.events / ((last - commits[0]) / 1000), ""
+        stamps = commits(rig, "counts")
+        last = min(stamp for stamp, learned in stamps if learned == options.events)
+        return options.events / (last - stamps[0][0]), ""
 
 
-def written_in(rig, topic):
-    return sum(rig.cluster.ends([(topic, n) for n in range(4)]).values())
+def commits(rig, name):
+    """For each commit, the time of its last record, and how many events it holds."""
+    records = (m for m in rig.messages(f"{name}.changelog") if m.key() == POSITION_KEY)
+    return [(record.timestamp()[1] / 1000, decode_position(record.value()).events) for record in records]
 
 
 def show(label, rate, note, baseline=None):

@@ -50,12 +50,11 @@ def run(new, stream, liked, shards, workers):
         cpu, started = -sum(sum(process.cpu_times()[:2]) for process in processes), time.monotonic()
         producer.commit_transaction()
         while written(rig, "ratings.predictions") < len(stream):
-            time.sleep(0.2)
+            time.sleep(0.05)
         seconds = time.monotonic() - started
         cpu += sum(sum(process.cpu_times()[:2]) for process in processes)
         memory = sum(process.memory_info().rss for process in processes) - sum(idle)
-        status = rig.drain()
-        eventually(lambda: not rig.drain()["lists_due"])
+        status = rig.settle() if shards > 1 else rig.drain()
         assert status["events"] == len(stream)
         figures = np.array([1e6 * cpu / len(stream), status["rmse"], ndcg(running, liked)])
         print(
@@ -67,15 +66,18 @@ def run(new, stream, liked, shards, workers):
         return figures
 
 
-def main(new, events=2_000_000, shards=(4,), workers=2):
+def main(new, events=2_000_000, shards=(4,), workers=2, repeats=3):
     stream = list(ratings(events + HELD_OUT))
     stream, liked = stream[:events], liked_later(stream[events:])
     for count in (1, 2):
         warm_up(new, f"[pipelines.ratings]\nshards = {count}")
-    one = run(new, stream, liked, 1, 1)
-    for count in shards:
-        cpu, error, gain = run(new, stream, liked, count, workers) / one
-        print(f"   against one shard: CPU {cpu:.2f}×, RMSE {error - 1:+.2%}, nDCG@10 {gain - 1:+.1%}")
+    crews = [(1, 1), *((count, workers) for count in shards)]
+    turns = [[run(new, stream, liked, *crew) for crew in crews] for _ in range(repeats)]
+    one, *several = np.median(turns, axis=0)
+    for count, (cpu, error, gain) in zip(shards, several / one, strict=True):
+        print(
+            f"Medians, {count} shards to one: CPU {cpu:.2f}×, RMSE {error - 1:+.2%}, nDCG@10 {gain - 1:+.1%}"
+        )
 
 
 if __name__ == "__main__":
@@ -83,5 +85,6 @@ if __name__ == "__main__":
     parser.add_argument("--events", type=int, default=2_000_000)
     parser.add_argument("--shards", type=int, nargs="+", default=[4])
     parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=3)
     with rigs() as new:
         main(new, **vars(parser.parse_args()))

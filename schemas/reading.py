@@ -46,6 +46,7 @@ class Batch(Generic[E]):
     rejections: list[Rejection] = field(default_factory=list)
     skipped: int = 0  # events that were sound, or may have been, but are not wanted
     bodies: Sequence[bytes] = ()  # each message with its envelopes taken off
+    _columns: dict[str, list[Any]] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.events)
@@ -53,7 +54,9 @@ class Batch(Generic[E]):
     def column(self, name: str) -> list[Any]:
         if isinstance(self.events, Columns):
             return self.events.column(name)
-        return list(map(attrgetter(name), self.events))
+        if name not in self._columns:
+            self._columns[name] = list(map(attrgetter(name), self.events))
+        return self._columns[name]
 
     @cached_property
     def _sent(self) -> NDArray[np.float64]:
@@ -67,7 +70,7 @@ class Batch(Generic[E]):
 
     def keep(self, wanted: NDArray[np.bool_]) -> None:
         """Drop the other events, silently."""
-        self.events = list(compress(self.events, wanted.tolist()))
+        self.events, self._columns = list(compress(self.events, wanted.tolist())), {}
         self.origins, self.places, self.times = self.origins[wanted], self.places[wanted], self.times[wanted]
 
     def reject(self, reasons: Mapping[int, str]) -> None:

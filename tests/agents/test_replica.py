@@ -11,7 +11,7 @@ from confluent_kafka import KafkaException
 from rig import eventually
 
 from gingham.agents.changelog import Claim, Position, last_position
-from gingham.agents.replica import MARK_KEY, Mark, Replica, check_whole
+from gingham.agents.replica import MARK_KEY, RECORDS_IN_WRITE, Mark, Replica, check_whole
 from gingham.agents.topics import Topics
 from gingham.agents.writer import Writer
 from gingham.schemas.errors import GinghamError
@@ -136,6 +136,31 @@ def test_a_restore_that_stopped_partway_is_not_taken_for_a_model_and_is_finished
         with pytest.raises(GinghamError, match="no complete model"):
             check_whole(replica.store)
     assert log.restored() == {"a": b"1", "b": b"2"}
+
+
+def test_a_large_commit_that_reached_the_disk_only_in_part_is_finished_later(log, monkeypatch):
+    log.commit(a=b"1")
+    log.restored()
+    large = {f"k{n}": b"2" for n in range(2 * RECORDS_IN_WRITE)}
+    log.commit(**large)
+    with log.replica() as replica:
+        replica.check_disk()
+        write = replica.store.write
+        monkeypatch.setattr(replica.store, "write", lambda changes: write(changes) or 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            replica.apply([(key.encode(), value) for key, value in large.items()], offset=10**6)
+        with pytest.raises(GinghamError, match="no complete model"):
+            check_whole(replica.store)
+    log.forge([(b"witness", b"kept")])
+    assert log.restored() == {"a": b"1", "witness": b"kept"} | large
+
+
+def test_half_a_restore_is_not_left_on_the_disk_of_a_worker_that_lost_the_shard(log):
+    log.commit(a=b"1", b=b"2")
+    with log.replica() as replica:
+        eventually(lambda: replica.follow(0.05, until=2) or replica.store.get(b"a"))
+        replica.glance()
+        assert replica.position and not list(replica.store.records())
 
 
 def test_a_disk_that_outlived_its_changelog_is_kept_and_named_as_the_cure(log):

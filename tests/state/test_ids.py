@@ -2,6 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gingham.state.ids import UNKNOWN, Ids
+from gingham.state.lookup import Spelled, spell
 from gingham.state.records import Recorder, snapshot
 
 IDS = st.one_of(st.integers(-3, 30), st.sampled_from(["7", "07", "-1"]), st.text('ab"\\\n\0é😀', max_size=3))
@@ -24,6 +25,13 @@ def test_ids_are_numbered_as_a_dict_would_number_them(steps):
             Recorder(ids).load(records)
         assert dict(zip(ids.names(ids.numbers()), ids.numbers(), strict=True)) == expected
         assert len(ids) == len(expected)
+
+
+@given(st.lists(IDS))
+def test_ids_that_come_spelled_are_the_same_ids(names):
+    spelled, ids = Spelled(spell(names).data, len(names)), Ids()
+    assert list(spelled) == names
+    assert ids.names(ids.number(spelled).tolist()) == list(map(str, names))
 
 
 def test_ids_that_come_and_go_leave_nothing_behind():
