@@ -85,7 +85,9 @@ class Slicer(Stateful):
                 reasons |= {start + at: reason for at, reason in refused.items()}
             else:
                 places = start + np.flatnonzero(placed)
-                refused = self._accept([batch.events[int(at)] for at in places], numbers[placed], counts[places])
+                refused = self._accept(
+                    [batch.events[int(at)] for at in places], numbers[placed], counts[places]
+                )
                 reasons |= {int(places[at]): reason for at, reason in refused.items()}
                 for at in (start + np.flatnonzero(numbers == TOO_LATE)).tolist():
                     reasons[at] = self._too_late(batch.times[at])
