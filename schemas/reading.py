@@ -18,7 +18,7 @@ from .events import MAX_MESSAGE_BYTES, OWN_MARK, DeadLetter, Event, Id, Message
 from .paths import Path, pick
 from .pipeline import EVENTS, PipelineSettings
 from .shapes import Shape
-from .times import EARLIEST, LATEST, in_seconds, parse_time, time_reason
+from .times import EARLIEST, LATEST, MILLISECONDS_FROM, in_seconds, parse_time, time_reason
 
 E = TypeVar("E", bound=Event)
 
@@ -251,7 +251,9 @@ def _read_times(batch: Batch[Any]) -> None:
     if types == {type(None)}:
         times, reasons = np.full(len(given), np.nan), {}
     else:
-        times = in_seconds(as_floats(numbers))
+        times = as_floats(numbers)
+        if not np.abs(times).max(initial=0) < MILLISECONDS_FROM:
+            times = in_seconds(times)
         doubtful = np.flatnonzero(~((times >= EARLIEST) & (times < LATEST))).tolist()
         reasons = {at: time_reason(given[at]) for at in doubtful if given[at] is not None}
     if type(None) in types:

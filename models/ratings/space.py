@@ -128,9 +128,11 @@ class ItemSpace(Stateful):
         Each trace is turned by the rotation that best lays its anchors on these. Their sum with V·S² is then
         YᵀY·V, and the thin SVD of that is the new V and S²: one step of subspace iteration.
         """
-        basis, kept = self._basis, _root(np.diag(self.energies) - fading * lost)
+        basis, kept = self._basis, np.diag(self.energies)
+        if lost.any():
+            kept = (root := _root(kept - fading * lost)) @ root.T
         overlaps = np.array([trace.bearings.T @ _rows_of(basis, trace.anchors) for trace in traces], float)
-        within = kept @ kept.T + fading * (overlaps.mT @ [trace.within for trace in traces] @ overlaps).sum(0)
+        within = kept + fading * (overlaps.mT @ [trace.within for trace in traces] @ overlaps).sum(0)
         product = np.zeros((max(len(basis), int(items[-1]) + 1), RANK), np.float32)
         everything = np.arange(len(basis), dtype=np.int32)
         _add_turned(product, everything, basis, within.astype(np.float32))
