@@ -8,12 +8,13 @@ DIR holds tcpd/: series of the Turing Change Point Dataset (van den Burg and Wil
 import argparse
 import itertools
 import json
-from collections import namedtuple
+from collections import deque, namedtuple
 from pathlib import Path
 
-from count_runs import Score, Slices, at_least, at_most, report, run_parts  # isort: skip
+from count_runs import Score, Slices, run_parts  # isort: skip
 
 import numpy as np
+from figures import at_least, at_most, report
 from river import drift
 from scipy.special import logit
 
@@ -38,7 +39,7 @@ PEERS = {
 INCIDENTS = {"a cell jumps 100×": 100, "a cell stops": 0, "all traffic halves": 0.5}
 DAY, INCIDENT, NAMED_WITHIN = 1440, 30, 5  # slices
 MONDAY = 4 * DAY  # the epoch's first, on which the simulations begin
-Incident = namedtuple("Incident", "start kind cell mean")
+Incident = namedtuple("Incident", "start kind cell mean")  # the mean is of the hour before it
 
 
 def sampled(curves, seed):
@@ -152,12 +153,14 @@ def office(seed, daily):
     random, apart = np.random.default_rng([seed, 9]), DAY // daily
     starts = set(MONDAY + apart * np.arange(28 * daily) + random.integers(100, apart - 100, 28 * daily))
     run, incidents, kinds = Slices(), [], itertools.cycle(INCIDENTS)
+    hour = deque(maxlen=60)
     for number, means in enumerate(office_means(seed), MONDAY):
+        hour.append(means.copy())
         if number in starts:
             kind, shares = next(kinds), means / means.sum()
             small = np.argwhere((shares > 0.0005) & (shares < 0.001))
             cell = tuple(random.choice(small)) if "cell" in kind else ()
-            incidents.append(Incident(number, kind, cell, means[cell].sum()))
+            incidents.append(Incident(number, kind, cell, np.mean(hour, axis=0)[cell].sum()))
         if incidents and number < incidents[-1].start + INCIDENT:
             means[incidents[-1].cell] *= INCIDENTS[incidents[-1].kind]
         counts = random.poisson(means)

@@ -9,9 +9,10 @@ import argparse
 import warnings
 from pathlib import Path
 
-from count_runs import Score, Slices, at_least, at_most, published, report, run_parts  # isort: skip
+from count_runs import Score, Slices, published, run_parts  # isort: skip
 
 import numpy as np
+from figures import at_least, at_most, report
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import coo_array
 from sklearn.cluster import SpectralBiclustering, SpectralCoclustering

@@ -93,19 +93,6 @@ class Score:
         return np.mean(self.delays)
 
 
-def report(name, measured, target="", met=None):
-    verdict = {None: "", True: "met", False: "MISSED"}[None if met is None else bool(met)]
-    print(f"{name:<66}{measured:>14}  {target:<12}{verdict}", flush=True)
-
-
-def at_least(name, value, target, digits=3):
-    report(name, f"{value:.{digits}f}", f">= {target}", value >= target)
-
-
-def at_most(name, value, target, digits=2):
-    report(name, f"{value:.{digits}f}", f"<= {target}", value <= target)
-
-
 def run_parts(parser, parts):
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)} (default: all)")
     arguments = parser.parse_args()

@@ -9,11 +9,12 @@ import time
 from contextlib import contextmanager
 from unittest.mock import patch
 
-from count_runs import Slices, at_least, at_most, report, run_parts  # isort: skip
+from count_runs import Slices, run_parts  # isort: skip
 
 import msgspec
 import numpy as np
 import psutil
+from figures import at_least, at_most, report, timed
 
 from gingham.models.counts.coclusters import CoClusters
 from gingham.models.counts.simulation import adjusted_rand_index, heavy_stream, paper_stream
@@ -23,12 +24,6 @@ from gingham.schemas.reading import Reader
 from gingham.state.records import Recorder, snapshot
 
 FETCH = 4000  # events
-
-
-def timed(function, *arguments):
-    start = time.process_time()
-    function(*arguments)
-    return time.process_time() - start
 
 
 @contextmanager
@@ -48,7 +43,7 @@ def timing(owner, name):
 
 def closing_times(run, stream):
     for number, one in enumerate(stream):
-        yield one, timed(run.close, number, run.numbered(one.rows, one.columns, one.counts))
+        yield one, timed(run.close, number, run.numbered(one.rows, one.columns, one.counts))[0]
 
 
 def compile_kernels():
@@ -99,9 +94,9 @@ def events(arguments):
         spent = {"decoding": 0.0, "process": 0.0, "commit": 0.0}
         with timing(Analysis, "close") as closing:
             for fetch in fetches:
-                spent["decoding"] += timed(reader.read, fetch)
-                spent["process"] += timed(pipeline.process, fetch)
-                spent["commit"] += timed(recorder.changes)
+                spent["decoding"] += timed(reader.read, fetch)[0]
+                spent["process"] += timed(pipeline.process, fetch)[0]
+                spent["commit"] += timed(recorder.changes)[0]
         spent["closing"] = sum(closing)
         each = {name: 1e6 * seconds / len(stream) for name, seconds in spent.items()}
         beyond = each["process"] - each["decoding"] - each["closing"]
@@ -112,7 +107,7 @@ def events(arguments):
         )
     report(
         "  µs to record state when little has changed",
-        f"{1e6 * timed(lambda: [recorder.changes() for _ in range(100)]) / 100:.0f}",
+        f"{1e6 * timed(lambda: [recorder.changes() for _ in range(100)])[0] / 100:.0f}",
     )
 
 

@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 
 import aiohttp
+import figures
 import pyarrow.csv
 import pyarrow.json
 import pyarrow.parquet
@@ -29,12 +30,7 @@ ARRAY = 500  # events in a request
 MOST_REQUESTS = 4000
 CONNECTIONS = 32
 
-
-def timed(action, *arguments):
-    """The seconds that it took, and its result."""
-    started = time.perf_counter()
-    result = action(*arguments)
-    return time.perf_counter() - started, result
+timed = partial(figures.timed, clock=time.perf_counter)
 
 
 def write_files(folder, kind, size):

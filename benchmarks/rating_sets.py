@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gingham.pipelines import Recommender
-from gingham.pipelines.ratings.evaluation import Evaluation
+from gingham.pipelines.ratings.evaluation import Evaluation, list_tests
+from gingham.schemas.ratings_scale import Scale
 
 SETS = {
     "ML-100K": ("ml-100k/u.data", "\t", "1:5:1"),
@@ -26,6 +27,10 @@ class Stream(NamedTuple):
     ratings: np.ndarray
     times: np.ndarray
     scale: str
+
+    def tests(self):
+        """Whether each event is a test of lists."""
+        return list_tests(self.ratings, Scale.parse(self.scale), 0, len(self.ratings))
 
     def table(self):
         columns = {"user": self.users, "item": self.items, "time": self.times}
@@ -70,8 +75,3 @@ def evaluate(stream, **settings):
     evaluation = Evaluation(model.pipeline, len(stream.users))
     model.learn(stream.table())
     return evaluation.prequential()
-
-
-def report(what, measured, target="", met=None):
-    verdict = "" if met is None else "met" if met else "MISSED"
-    print(f"{what:58} {measured:>16}   {target:12} {verdict}", flush=True)

@@ -5,7 +5,8 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-from rating_sets import SETS, Stream, evaluate, in_order, purchases, rating_set, read_rows, report
+from figures import report
+from rating_sets import SETS, Stream, evaluate, in_order, purchases, rating_set, read_rows
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
@@ -14,14 +15,7 @@ from gingham.models.ratings.baselines import Popularity
 from gingham.models.ratings.clock import SESSION_SECONDS
 from gingham.models.ratings.simulation import simulate_ratings
 from gingham.pipelines import Recommender
-from gingham.pipelines.ratings.evaluation import (
-    LEAST_STRIDE,
-    LENGTH,
-    LIKED_FROM,
-    MOST_LISTS,
-    WARM_UP,
-    HitTally,
-)
+from gingham.pipelines.ratings.evaluation import LENGTH, WARM_UP, HitTally
 from gingham.schemas.ratings import WEIGHTS
 from gingham.schemas.ratings_scale import Scale
 
@@ -57,9 +51,7 @@ def als_hits(stream, refits=ALS_REFITS):
     """
     from implicit.cpu.als import AlternatingLeastSquares
 
-    scale, size, tally = Scale.parse(stream.scale), len(stream.users), HitTally()
-    stride = max(LEAST_STRIDE, size // MOST_LISTS)
-    liked = scale.implicit | (stream.ratings >= scale.low + (LIKED_FROM - 1e-9) * (scale.high - scale.low))
+    size, tests, tally = len(stream.users), stream.tests(), HitTally()
     histories, first = [set() for _ in range(stream.users.max() + 1)], size // WARM_UP
     for number, (user, item) in enumerate(zip(stream.users.tolist(), stream.items.tolist(), strict=True)):
         if number >= first and (number - first) % ((size - first) // refits + 1) == 0:
@@ -72,7 +64,7 @@ def als_hits(stream, refits=ALS_REFITS):
             model.fit(seen.sign(), show_progress=False)
             factors = model.item_factors
             gram = factors.T @ factors + model.regularization * np.eye(model.factors, dtype=np.float32)
-        if number >= first and number % stride == 0 and liked[number] and item not in histories[user]:
+        if tests[number] and item not in histories[user]:
             own = np.fromiter(histories[user], int)
             theirs = factors[own := own[own < len(factors)]]
             scores = factors @ np.linalg.solve(gram + (model.alpha - 1) * theirs.T @ theirs, theirs.sum(0))

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numba
 import numpy as np
-from rating_sets import read_rows, report
+from figures import report
+from rating_sets import read_rows
 from threadpoolctl import threadpool_limits
 
 from gingham.models import IncrementalSVD

@@ -1,26 +1,19 @@
 """Several shards beside one, in one process with no broker: accuracy, CPU time and rows to store."""
 
 import argparse
-import time
 from collections import Counter
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-from rating_sets import SETS, in_order, purchases, rating_set, report
+from figures import report, timed
+from rating_sets import SETS, in_order, purchases, rating_set
 from threadpoolctl import threadpool_limits
 
 from gingham.models import Ranker, RatingModel
 from gingham.models.ratings.exchange import round_size
 from gingham.models.ratings.simulation import simulate_ratings
-from gingham.pipelines.ratings.evaluation import (
-    LEAST_STRIDE,
-    LENGTH,
-    LIKED_FROM,
-    MOST_LISTS,
-    WARM_UP,
-    HitTally,
-)
+from gingham.pipelines.ratings.evaluation import LENGTH, HitTally
 from gingham.schemas.ratings_scale import Scale
 
 BATCH = 4000  # events in a call of `learn`
@@ -55,9 +48,8 @@ class Shards:
             self.costs["bytes"] += made.rows.nbytes + made.common.nbytes
 
     def timed(self, name, work, *arguments):
-        start = time.process_time()
-        result = work(*arguments)
-        self.costs[name] += time.process_time() - start
+        seconds, result = timed(work, *arguments)
+        self.costs[name] += seconds
         return result
 
     def own(self, shard, start, stop):
@@ -73,11 +65,7 @@ class Shards:
 
 def accuracy(stream, count, exchange=True):
     """RMSE and nDCG@10, by the protocol of `gingham replay --evaluate`."""
-    shards, scale, size = Shards(stream, count, exchange), Scale.parse(stream.scale), len(stream.users)
-    tests = np.zeros(size, bool)
-    tests[:: max(LEAST_STRIDE, size // MOST_LISTS)], tests[: size // WARM_UP] = True, False
-    if not scale.implicit:
-        tests &= stream.ratings >= scale.low + (LIKED_FROM - 1e-9) * (scale.high - scale.low)
+    shards, tests = Shards(stream, count, exchange), stream.tests()
     rankers, tally = [Ranker(model) for model in shards.models], HitTally()
     for start, stop in shards.rounds():
         for shard, (model, ranker) in enumerate(zip(shards.models, rankers, strict=True)):

@@ -2,10 +2,9 @@
 
 import argparse
 import resource
-import time
 
 import numpy as np
-from rating_sets import report
+from figures import report, timed
 from recommender_accuracy import river_model
 from threadpoolctl import threadpool_limits
 
@@ -17,12 +16,6 @@ from gingham.state.records import Recorder, snapshot
 BATCH = 4000
 RIVER_EVENTS = 300_000
 LIVE_RATE = 2000  # events a second
-
-
-def timed(work, *arguments):
-    start = time.process_time()
-    result = work(*arguments)
-    return time.process_time() - start, result
 
 
 def batches(stream):

@@ -13,7 +13,7 @@ from cluster import eventually, load, ratings, rigs, warm_up, written
 from gingham.agents.clients import new_producer
 
 HELD_OUT = 100_000  # ratings after those that are learned
-USERS_ASKED = 4000
+USERS_ASKED = 10_000
 GAINS = 1 / np.log2(np.arange(2, 12))
 
 

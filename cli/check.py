@@ -12,8 +12,8 @@ import numpy as np
 
 from ..agents.topics import Topics
 from ..pipelines.base import Pipeline, dead_letters
-from ..pipelines.headers import guess_fields
 from ..pipelines.kinds import build
+from ..pipelines.tables.headers import guess_fields
 from ..schemas.errors import GinghamError
 from ..schemas.events import Message
 from ..schemas.reading import Reader, producer_names
@@ -65,7 +65,7 @@ def _check_file(
     file: Path, reading: Reading, target: Target, scratch: Pipeline[Any]
 ) -> tuple[Rejections, int]:
     # These need Arrow, which the Docker image lacks. It can still check a topic.
-    from ..pipelines.frames import to_messages
+    from ..pipelines.tables.frames import to_messages
     from .files import EventFile
     from .replay import Run
 

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ..pipelines.cells import Column, flags
-from ..pipelines.frames import Table
+from ..pipelines.tables.cells import Column, flags
+from ..pipelines.tables.frames import Table
 from ..schemas.errors import GinghamError
 from ..schemas.events import MAX_MESSAGE_BYTES
 

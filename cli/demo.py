@@ -17,7 +17,7 @@ from typing import Any
 from ..agents.cluster import Cluster
 from ..agents.topics import Topics
 from ..agents.upkeep import Upkeep
-from ..pipelines.frames import in_time_order, read_frame
+from ..pipelines.tables.frames import in_time_order, read_frame
 from ..schemas.errors import GinghamError
 from ..schemas.loading import PREFIX, load_settings
 from ..schemas.settings import HttpSettings, Settings

@@ -17,9 +17,9 @@ import charset_normalizer
 import numpy as np
 import pyarrow as pa
 
-from ..pipelines.cells import Cells
-from ..pipelines.frames import Layout, Table, UnsettledError, as_table, ratings_of, time_columns
-from ..pipelines.headers import guess_fields
+from ..pipelines.tables.cells import CellReader
+from ..pipelines.tables.frames import Layout, Table, UnsettledError, as_table, ratings_of, time_columns
+from ..pipelines.tables.headers import guess_fields
 from ..schemas.errors import GinghamError
 from ..schemas.pipeline import EVENTS, PipelineSettings
 from ..schemas.ratings import RatingsSettings
@@ -221,7 +221,7 @@ class EventFile:
         european: bool = False,
         times: Sequence[str] = (),
     ) -> Layout:
-        cells = Cells(self._reading.day_first, self._reading.decimal_comma, european)
+        cells = CellReader(self._reading.day_first, self._reading.decimal_comma, european)
         layout = Layout(
             headers, self._settings, self.role, self.name, self._reading.fields, cells, self.unit, times
         )

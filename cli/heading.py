@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..pipelines.cells import Cells
-from ..pipelines.headers import NONE, guess_columns, needed_fields
+from ..pipelines.tables.cells import CellReader
+from ..pipelines.tables.headers import NONE, guess_columns, needed_fields
 from ..schemas.errors import GinghamError
 from ..schemas.events import Event
 
@@ -82,7 +82,7 @@ def _kind(cells: Sequence[str]) -> str:
         return "blank"
     column = pa.array(cells)
     for day_first in (True, False):
-        if np.mean(Cells(day_first).times(column, "") >= PLAINLY_A_TIME) >= MOSTLY:
+        if np.mean(CellReader(day_first).times(column, "") >= PLAINLY_A_TIME) >= MOSTLY:
             return "time"
     return "number" if np.mean([bool(NUMBER.fullmatch(cell)) for cell in cells]) >= MOSTLY else "text"
 

@@ -10,8 +10,8 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from ..pipelines.cells import ARROW_ERRORS
-from ..pipelines.frames import LINE, LISTS, NUMBERS, PROBLEM, Table
+from ..pipelines.tables.cells import ARROW_ERRORS
+from ..pipelines.tables.frames import LINE, LISTS, NUMBERS, PROBLEM, Table
 from ..schemas.decoding import UNREADABLE
 from ..schemas.errors import GinghamError
 from ..schemas.events import LocalMessage

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from ..pipelines.base import Outgoing, Pipeline, dead_letters
-from ..pipelines.frames import to_messages
 from ..pipelines.kinds import build
 from ..pipelines.notebook import feed, one_blas_thread, save_settings, saved_settings
+from ..pipelines.tables.frames import to_messages
 from ..schemas.errors import GinghamError
 from ..schemas.events import Message
 from ..schemas.loading import load_settings

@@ -8,7 +8,7 @@ from confluent_kafka import KafkaError, KafkaException
 
 from ..agents.clients import new_producer
 from ..agents.topics import Topics
-from ..pipelines.frames import LINE, PROBLEM, Table, to_messages
+from ..pipelines.tables.frames import LINE, PROBLEM, Table, to_messages
 from ..schemas.decoding import unmarked
 from ..schemas.errors import GinghamError
 from ..schemas.pipeline import EVENTS

@@ -15,7 +15,7 @@ import pyarrow.parquet
 
 from ..models.counts.simulation import PAPER_CHANGES, SimulatedSlice, heavy_stream, paper_stream
 from ..models.ratings.simulation import simulate_ratings
-from ..pipelines.frames import Table
+from ..pipelines.tables.frames import Table
 from ..schemas.errors import GinghamError
 from ..schemas.times import format_time
 from .progress import say

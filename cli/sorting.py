@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from ..pipelines.frames import Table, sort_keys
+from ..pipelines.tables.frames import Table, sort_keys
 
 KEY = "key"
 RUN_BYTES = 64 * 2**20  # sorted in memory at a time

@@ -18,8 +18,8 @@ from ..schemas.ratings import RatingsSettings
 from ..state.records import Recorder, snapshot
 from ..state.store import Store, saved_folder
 from .base import Outgoing, Pipeline, dead_letters
-from .frames import Table, in_time_order, read_frame, to_messages
 from .kinds import build
+from .tables.frames import Table, in_time_order, read_frame, to_messages
 
 P = TypeVar("P", bound=Pipeline[Any])
 

@@ -18,7 +18,7 @@ from ...schemas.errors import GinghamError
 from ...schemas.ratings_answers import Baselines, Errors, Hits, Scores
 from ...schemas.ratings_scale import Scale
 from ...schemas.reading import Reader
-from ..frames import to_messages
+from ..tables.frames import to_messages
 from .feedback import read_feedback
 from .pipeline import RatingsPipeline
 
@@ -29,6 +29,23 @@ LEAST_STRIDE = 3
 MOST_LISTS = 50_000
 LIKED_FROM = 0.7  # of the scale
 BIAS_RIVAL = "The bias baseline adds a damped mean offset of the user and of the item to the mean rating."
+
+
+def list_tests(ratings: Floats, scale: Scale, start: int, events: int) -> Flags:
+    """Which of these test a list, if the first is number `start` of so many events."""
+    numbers = start + np.arange(len(ratings))
+    tests: Flags = (numbers >= events // WARM_UP) & (numbers % _stride(events) == 0) & _liked(ratings, scale)
+    return tests
+
+
+def _stride(events: int) -> int:
+    return max(LEAST_STRIDE, events // MOST_LISTS)
+
+
+def _liked(ratings: Floats, scale: Scale) -> Flags:
+    if scale.step:
+        return ratings >= scale.low + (LIKED_FROM - 1e-9) * (scale.high - scale.low)
+    return (ratings > 0) | (not scale.implicit)
 
 
 class ErrorTally:
@@ -111,8 +128,7 @@ class Evaluation:
         """`events` is how many are to come. With `lists` off, `prequential` scores predictions alone."""
         self._pipeline, self._model, self._scale = pipeline, pipeline.model, pipeline.model.scale
         self._ranker = Ranker(self._model)
-        self._first = events // WARM_UP if lists else math.inf
-        self._stride = max(LEAST_STRIDE, events // MOST_LISTS)
+        self._events, self._lists = events, lists
         self._biases, self._popularity = Biases(), Popularity()
         self._tallies = Tallies(self._scale)
         pipeline.learn_through(self._learn)
@@ -122,7 +138,7 @@ class Evaluation:
         protocol = "Events are taken in time order, and each rating is predicted before it is learned."
         if self._tallies.hits.count:
             protocol += (
-                f" After the first fifth, one event in {self._stride} is a test of lists if "
+                f" After the first fifth, one event in {_stride(self._events)} is a test of lists if "
                 f"{self._liking()} and its item is not kept out of its user's lists. Before it is learned, "
                 "the user gets a list of ten from all the items seen so far. An unseen item is a miss, and "
                 "new users count."
@@ -143,7 +159,7 @@ class Evaluation:
             tallies, users, items, feedback.ratings, self._model.predict(users, items), learn=False
         )
         liked: dict[str, dict[str, int]] = {}
-        for at in np.flatnonzero(self._liked(feedback.ratings)).tolist():
+        for at in np.flatnonzero(_liked(feedback.ratings, self._scale)).tolist():
             liked.setdefault(str(feedback.users[at]), {})[str(feedback.items[at])] = int(items[at])
         for name in list(liked)[:: 1 + len(liked) // MOST_LISTS]:
             self._score_list(tallies, pipeline.users.find(name), list(liked[name].values()), None)
@@ -156,12 +172,9 @@ class Evaluation:
     def _learn(
         self, users: Numbers, items: Numbers, ratings: Floats, times: Floats, excludes: Flags
     ) -> Forecast:
-        numbers = self._tallies.errors.count + np.arange(len(users))
-        tests = np.flatnonzero(
-            (numbers >= self._first) & (numbers % self._stride == 0) & self._liked(ratings)
-        )
+        tests = list_tests(ratings, self._scale, self._tallies.errors.count, self._events) & self._lists
         parts, start = [], 0
-        for stop in [*tests.tolist(), len(users)]:
+        for stop in [*np.flatnonzero(tests).tolist(), len(users)]:
             part = slice(start, stop)
             parts.append(
                 self._model.learn(users[part], items[part], ratings[part], times[part], excludes[part])
@@ -211,12 +224,6 @@ class Evaluation:
             tallies.popular_hits, self._popularity.top(LENGTH, own).tolist(), strict=True
         ):
             tally.add(listed, liked, opening)
-
-    def _liked(self, ratings: Floats) -> Flags:
-        scale = self._scale
-        if scale.step:
-            return ratings >= scale.low + (LIKED_FROM - 1e-9) * (scale.high - scale.low)
-        return (ratings > 0) | (not scale.implicit)
 
     def _liking(self) -> str:
         if self._scale.step:

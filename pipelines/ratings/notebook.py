@@ -12,8 +12,8 @@ from ...schemas.pipeline import EVENTS
 from ...schemas.ratings import ITEMS, RatingsSettings
 from ...schemas.ratings_answers import Recommendations, Similar
 from ...schemas.ratings_scale import other_scale
-from ..frames import ratings_of, read_frame
 from ..notebook import Notebook, one_blas_thread
+from ..tables.frames import ratings_of, read_frame
 from .pipeline import RatingsPipeline
 from .predictions import rounded
 from .queries import Id

@@ -17,7 +17,7 @@ from gingham.cli.files import EventFile
 from gingham.cli.options import Reading
 from gingham.cli.sorting import SortedEvents
 from gingham.cli.target import choose
-from gingham.pipelines.frames import in_time_order
+from gingham.pipelines.tables.frames import in_time_order
 from gingham.schemas.counts import CountsSettings
 from gingham.schemas.errors import GinghamError
 from gingham.schemas.settings import Settings

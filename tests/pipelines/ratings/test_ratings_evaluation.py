@@ -4,8 +4,8 @@ import pytest
 from rating_streams import give, names, new_pipeline, published, stream, trained
 
 from gingham.pipelines import Recommender
-from gingham.pipelines.frames import read_frame
 from gingham.pipelines.ratings.evaluation import Evaluation
+from gingham.pipelines.tables.frames import read_frame
 from gingham.schemas.errors import GinghamError
 from gingham.state.records import snapshot
 

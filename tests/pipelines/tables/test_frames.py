@@ -7,7 +7,7 @@ import pytest
 from listener import Listener, ListenerSettings
 
 from gingham.pipelines import notebook
-from gingham.pipelines.frames import in_time_order, read_frame, to_messages
+from gingham.pipelines.tables.frames import in_time_order, read_frame, to_messages
 from gingham.schemas.counts import CountsSettings
 from gingham.schemas.errors import GinghamError
 

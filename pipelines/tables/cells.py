@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ..schemas.times import BASIC_DATE, EARLIEST, LATEST, in_seconds, parse_time
+from ...schemas.times import BASIC_DATE, EARLIEST, LATEST, in_seconds, parse_time
 
 Column = Any  # a pyarrow array
 
@@ -67,7 +67,7 @@ class Convention:
         return values
 
 
-class Cells:
+class CellReader:
     """Reads the columns of one file or frame, holding to the conventions that it has shown."""
 
     def __init__(

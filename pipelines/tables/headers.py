@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
-from ..schemas.decoding import UNREADABLE
-from ..schemas.errors import GinghamError
-from ..schemas.events import Event
-from ..schemas.pipeline import PipelineSettings
-from ..schemas.reading import event_type, producer_names
+from ...schemas.decoding import UNREADABLE
+from ...schemas.errors import GinghamError
+from ...schemas.events import Event
+from ...schemas.pipeline import PipelineSettings
+from ...schemas.reading import event_type, producer_names
 
 USERS = "user customer member visitor reviewer account client shopper buyer viewer reader listener uid"
 ITEMS = (

@@ -13,13 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ..schemas.errors import GinghamError
-from ..schemas.events import MAX_ID_LENGTH, LocalMessage, own_message
-from ..schemas.paths import spellings
-from ..schemas.pipeline import EVENTS, PipelineSettings
-from ..schemas.reading import event_type, producer_names
-from ..schemas.times import time_reason
-from .cells import ARROW_ERRORS, AmbiguousError, Cells, Column, flags, spoiled, texts
+from ...schemas.errors import GinghamError
+from ...schemas.events import MAX_ID_LENGTH, LocalMessage, own_message
+from ...schemas.paths import spellings
+from ...schemas.pipeline import EVENTS, PipelineSettings
+from ...schemas.reading import event_type, producer_names
+from ...schemas.times import time_reason
+from .cells import ARROW_ERRORS, AmbiguousError, CellReader, Column, flags, spoiled, texts
 from .headers import IDS, find_columns, needed_fields, simplified
 
 Table = Any  # a pyarrow table
@@ -82,7 +82,7 @@ class Layout:
         role: str = EVENTS,
         source: str = "the frame",
         fields: Mapping[str, str] = {},
-        cells: Cells | None = None,
+        cells: CellReader | None = None,
         unit: str = "row",
         times: Sequence[str] = (),
     ) -> None:
@@ -95,7 +95,7 @@ class Layout:
             headers, event, producer_names(settings, role) | dict(fields), source, times
         )
         self._needed = needed_fields(event)
-        self._cells = cells or Cells()
+        self._cells = cells or CellReader()
         self._where = f"{source}, {unit}"
         self._dates = next((h for h in headers if simplified(h) == "date" != self._simple_time), None)
         self._filters = settings.filter if role == EVENTS else {}
