@@ -132,6 +132,7 @@ class Owner:
         self._thread.submit(self._writer.close)
         self._thread.shutdown(wait=False)
         self._intake.close()
+        self.pipeline.before_lulls(lambda: None)  # or each would keep the other, and the model, in memory
 
     def _commit(self, changes: list[Change], position: Position) -> None:
         started = time.thread_time()
