@@ -20,6 +20,7 @@ SEPARATORS = ("::", "\t", ",", ";", "|")
 SPACES = " "  # any run of them; only if no other separator fits
 ALWAYS_QUOTED = (",", ";")  # with the others, a stray quotation mark is just text
 PADDING = " \t\n\0\u00a0\u200b\u3000\ufeff"  # what may stand unseen around a value
+FENCE = "```"  # ends a table that was copied out of Markdown
 BLOCK_CHARACTERS = 2**22
 
 csv.field_size_limit(MAX_MESSAGE_BYTES)  # a review's text can pass the default
@@ -124,7 +125,9 @@ def _as_table(
 ) -> Rows:
     cells = pc.utf8_trim(rows.flatten(), PADDING)
     offsets = rows.offsets.to_numpy()
-    filled = np.concatenate([[0], flags(pc.not_equal(cells, "")).cumsum()])
+    filled = np.concatenate(
+        [[0], (flags(pc.not_equal(cells, "")) & flags(pc.not_equal(cells, FENCE))).cumsum()]
+    )
     is_broken = np.isin(np.arange(len(rows)), broken)
     kept = filled[offsets[1:]] > filled[offsets[:-1]]  # an empty row is nothing
     starts, ends = offsets[:-1][kept], offsets[1:][kept]

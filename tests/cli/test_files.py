@@ -56,6 +56,7 @@ FORMS = {
     "spaces": CLEAN.replace(",", "   "),
     "dat": BODY.replace(",", "::"),
     "commented": "# from the shop\n" + BODY,
+    "fenced": f"```csv\n{CLEAN}```\n",
     "gzip": gzip.compress(CLEAN.encode()),
     "mac": CLEAN.replace("\n", "\r"),
     "excel utf-8": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
