@@ -35,6 +35,7 @@ TABLES = RATINGS + COUNTS + '[pipelines.spread]\nkind = "ratings"\n'
 TABLES += '[pipelines.sharded]\nkind = "ratings"\nshards = {shards}\n'
 SESSION = 2
 EVENTS_IN_BURST = 30  # for each pipeline, ten times a second
+STUCK_COORDINATOR = b"No in-memory snapshot for epoch"  # a fault of Kafka 4.3, now and then, after kill -9
 DISKS = ["kept", "deleted", "corrupted", "stale"]
 CLAIM_STEPS = {"Writer.__init__", "Writer.claim", "Replica.follow", "Recorder.load", "Member._end_round"}
 # Idle ticks and list refreshes depend on timing. These attributes record them, and may differ.
@@ -225,6 +226,10 @@ class Storm:
 
     def _committed(self, name):
         assert self.worker.process.poll() is None, self.worker.log
+        if STUCK_COORDINATOR in (self.kafka.folder / "kafka.log").read_bytes():
+            print("Kafka's group coordinator is stuck, so the broker is restarted.", flush=True)
+            self.kafka.stop()
+            self.kafka.start()
         try:
             position = self.rig.position(name)
         except KafkaException:
