@@ -72,9 +72,9 @@ def main(new, events=2_000_000, shards=(4,), workers=2, repeats=3):
     for count in (1, 2):
         warm_up(new, f"[pipelines.ratings]\nshards = {count}")
     crews = [(1, 1), *((count, workers) for count in shards)]
-    turns = [[run(new, stream, liked, *crew) for crew in crews] for _ in range(repeats)]
-    one, *several = np.median(turns, axis=0)
-    for count, (cpu, error, gain) in zip(shards, several / one, strict=True):
+    turns = np.array([[run(new, stream, liked, *crew) for crew in crews] for _ in range(repeats)])
+    ratios = np.median(turns[:, 1:] / turns[:, :1], axis=0)
+    for count, (cpu, error, gain) in zip(shards, ratios, strict=True):
         print(
             f"Medians, {count} shards to one: CPU {cpu:.2f}×, RMSE {error - 1:+.2%}, nDCG@10 {gain - 1:+.1%}"
         )
