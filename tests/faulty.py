@@ -52,10 +52,11 @@ def plant(fault):
         due = nth == "all" or next(calls) == int(nth)
         if due and when == "before":
             strike(self)
-        result = original(self, *arguments, **options)
-        if due and when == "after":
-            strike(self)
-        return result
+        try:
+            return original(self, *arguments, **options)
+        finally:  # a step that fails, as on a damaged disk, must not use the fault up
+            if due and when == "after":
+                strike(self)
 
     setattr(kind, method, faulty)
 
