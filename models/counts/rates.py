@@ -104,8 +104,9 @@ class Watch(Stateful):
 class Rates(Stateful):
     """Forecasts each count as a share of its slice, and scores runs of slices far from the forecast.
 
-    The evidence needed rises with the number watched, and again in a stream where bursts are common. A prompt
-    stop needs less, as few members could feign one: the rare cannot score enough, and the busy never pause.
+    The evidence needed rises with the number watched, and again in a stream where bursts are common. A stop
+    needs less in its `PROMPT`th slice, as few members could feign one of just that length: the rare cannot
+    score enough, and the busy never pause.
     """
 
     def __init__(self, sensitivity: float = 1.0) -> None:
@@ -253,16 +254,14 @@ def _learn(
 def _standing(one: Records, bar: Records) -> tuple[float, float]:
     """The strength of a member's run, and the strength that passes."""
     regular = one["age"] >= MEMORY / 2 and one["dispersion"] < REGULAR
-    needed = bar["prompt"] if regular and SETTLED <= -one["run"] <= PROMPT else bar["needed"]
+    needed = bar["prompt"] if regular and one["run"] == -PROMPT else bar["needed"]
     return one["score"] / needed, bar["jump_doubt"] if one["run"] > 0 else bar["drop_doubt"]  # type: ignore[return-value]
 
 
 @kernel
 def _chance(score: float, needed: float) -> float:
     """That a member whose empty slices score this much passes promptly by chance, over e^−needed."""
-    if score * PROMPT <= needed or score > needed:
-        return 0.0
-    return math.exp(needed - score * max(math.ceil(needed / score), SETTLED))
+    return math.exp(needed - score * PROMPT) if score * PROMPT > needed else 0.0
 
 
 @kernel

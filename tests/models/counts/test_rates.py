@@ -47,6 +47,23 @@ def test_the_thirtieth_incident_is_named_as_promptly_as_the_first(mean, factor):
         assert divmod(start // 100, 10) in named
 
 
+def test_a_stop_is_named_in_time_near_the_limit_of_what_five_slices_show():
+    """Among busier cells, whose own brief pauses must not raise the bar."""
+    means, starts = np.linspace(3, 6, 400).reshape(20, 20), range(400, 1200, 20)
+
+    def counts(number, random):
+        stopped = [n for n, start in enumerate(starts) if start <= number < start + 10]
+        return random.poisson(np.where(np.isin(np.arange(400).reshape(20, 20), stopped), 0, means))
+
+    found = excursions(counts, starts[-1] + 5)
+    named = [
+        divmod(n, 20)
+        in [(one.row, one.column) for at in range(start, start + 5) for one in found.get(at, [])]
+        for n, start in enumerate(starts)
+    ]
+    assert np.mean(named) >= 0.85
+
+
 def test_a_second_excursion_owes_nothing_to_the_first():
     moved = MEANS.copy()
     moved[3, 3] = 200
