@@ -8,6 +8,7 @@ from typing import Any, Self
 import faust
 from aiokafka.errors import KafkaError
 from faust.app.base import BootStrategy as Boot
+from faust.tables.manager import TableManager
 from faust.types import TP
 
 from ..schemas.settings import KafkaSettings, Settings
@@ -34,6 +35,13 @@ class Fetches(faust.Channel[Fetch]):
         if fetched := await self.shard.fetch():
             return fetched
         raise StopAsyncIteration
+
+
+class NoTables(TableManager):
+    async def on_start(self) -> None:
+        """Faust's own keeps the worker out of its group for a second, in case a table is yet to come."""
+        await self._update_channels()
+        await self.recovery.start()
 
 
 class App(faust.App):
@@ -100,6 +108,7 @@ def _configuration(settings: Settings, worker: str, shards: Collection[Shard]) -
         "PartitionAssignor": assignor_of({shard.lease for shard in shards}),
         "stream_recovery_delay": 0,
         "stream_wait_empty": False,
+        "TableManager": NoTables,
         "topic_allow_declare": False,
         "topic_disable_leader": True,
         "web_enabled": False,

@@ -10,7 +10,6 @@ from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Messag
 from ..schemas.errors import GinghamError
 from ..schemas.pipeline import Status
 from ..schemas.ratings_answers import RatingsStatus
-from ..schemas.settings import KafkaSettings
 from ..schemas.shards import combined
 from ..state.records import Change
 from .clients import UNCOMMITTED, new_consumer
@@ -98,8 +97,10 @@ def check_compacted(cluster: Cluster, topic: str) -> None:
 class Tail:
     """Reads one changelog partition's committed records, in order."""
 
-    def __init__(self, kafka: KafkaSettings, partition: Partition, start: int, **config: Any) -> None:
-        self._consumer = new_consumer(kafka, config)
+    def __init__(self, cluster: Cluster, partition: Partition, start: int, **config: Any) -> None:
+        if start == OFFSET_BEGINNING:  # a new consumer would take half a second to find it
+            start = cluster.starts([partition])[partition]
+        self._consumer = new_consumer(cluster.kafka, config)
         self._consumer.assign([TopicPartition(*partition, start)])
 
     def read(self, timeout: float) -> tuple[list[Message], int | None]:
@@ -130,7 +131,7 @@ def read_to_end(
     """A partition, in pieces, up to a point between two commits."""
     # The end shows only when a fetch comes back empty, which on a busy log takes a reader that never waits.
     config = {"fetch.wait.max.ms": 0} | ({} if committed else UNCOMMITTED)
-    with closing(Tail(cluster.kafka, partition, start, **config)) as tail:
+    with closing(Tail(cluster, partition, start, **config)) as tail:
         while True:
             records, end = tail.read(3 * TIMEOUT)
             if not records and end is None:

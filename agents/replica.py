@@ -62,7 +62,7 @@ class Replica:
         """Apply the changelog's next records, but none beyond the offset `until`."""
         if self._tail is None:
             self.check_disk()
-            self._tail = Tail(self._cluster.kafka, self._partition, self.offset)
+            self._tail = Tail(self._cluster, self._partition, self.offset)
         try:
             records, end = self._tail.read(timeout)
         except KafkaException as error:
