@@ -30,6 +30,7 @@ LIVE_REFRESH = 0.05  # for lists, after each round
 COMMIT_SHARE = 0.05  # of the work, for commits, under a backlog
 REFRESH_SHARE = 0.03  # of the work, for lists, under a backlog
 BYTES_IN_STEP = 256 * 1024  # queries are answered between steps, and a step fits the cache
+LARGE_COMMIT = 20_000  # records. Lists could not be sent before such a commit ends, and would slow it.
 WRITES_AHEAD = 64  # how many steps the model may run ahead of the writer
 
 
@@ -104,7 +105,8 @@ class Owner:
         self._uncommitted |= self.pipeline.has_outputs
         if self._commit_is_due(fetch.caught_up):
             self.commit()
-        self._refresh(LIVE_REFRESH if fetch.caught_up else REFRESH_SHARE * spent, between_steps)
+        hurried = not fetch.caught_up or (self._large_commit and self._committing)
+        self._refresh(REFRESH_SHARE * spent if hurried else LIVE_REFRESH, between_steps)
         if fetch.caught_up or not self._lulled:
             self._publish()
 
@@ -118,6 +120,7 @@ class Owner:
         )
         changes = [] if self._blank else self._recorder.changes()
         self._last_commit = self._write(self._commit, changes, position)
+        self._large_commit = len(changes) > LARGE_COMMIT
         self._uncommitted, self._committed, self._worked = False, time.monotonic(), 0.0
 
     def flush(self) -> None:
@@ -143,13 +146,16 @@ class Owner:
                 self._replica.apply([*changes, last], offset)
         self._commit_cost = time.thread_time() - started
 
+    @property
+    def _committing(self) -> bool:
+        return self._last_commit is not None and not self._last_commit.done()
+
     def _commit_is_due(self, caught_up: bool) -> bool:
         self._await_writes(WRITES_AHEAD)
         waited = time.monotonic() - self._committed
         if not self._uncommitted:
             return waited >= IDLE_COMMIT
-        committing = self._last_commit and not self._last_commit.done()
-        if caught_up and not committing:
+        if caught_up and not self._committing:
             return waited >= LIVE_COMMIT
         worth_it = COMMIT_SHARE * self._worked >= self._commit_cost and waited >= self.pipeline.backlog_commit
         return worth_it or waited >= LONGEST_COMMIT

@@ -10,7 +10,7 @@ import msgspec
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException
 
 from ..schemas.errors import GinghamError
-from ..state.records import Change
+from ..state.records import Change, in_pieces
 from ..state.store import DamagedStoreError, Store
 from .changelog import (
     POSITION_KEY,
@@ -24,7 +24,6 @@ from .changelog import (
 from .cluster import STALL, Cluster, Partition, code_of
 
 MARK_KEY = b"\0mark"  # only on disk
-RECORDS_IN_WRITE = 4096  # RocksDB holds the GIL while it writes, and copies the whole batch first
 COMPACT_EVERY = 86_400  # seconds; this is when erased records leave the disk
 
 log = logging.getLogger(__name__)
@@ -113,9 +112,7 @@ class Replica:
     def apply(self, changes: list[Change], offset: int, caught_up: bool = True) -> None:
         """Store changes, of which the last is at `offset` in the changelog."""
         now = time.time()
-        *earlier, rest = (
-            changes[at : at + RECORDS_IN_WRITE] for at in range(0, len(changes), RECORDS_IN_WRITE)
-        )
+        *earlier, rest = in_pieces(changes)
         for piece in earlier:  # after a crash here, the changelog is read again from the old mark
             self._mark.whole = False
             self._write(piece)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import repeat
-from operator import itemgetter
 from typing import Any
 
 from confluent_kafka import KafkaException, TopicPartition
@@ -10,7 +9,7 @@ from msgspec.json import encode
 
 from ..pipelines.base import Outgoing
 from ..schemas.settings import KafkaSettings
-from ..state.records import Change
+from ..state.records import Change, in_pieces
 from .changelog import CLAIM_KEY, POSITION_KEY, Claim, Position
 from .clients import new_consumer, new_producer
 from .topics import Topics
@@ -48,9 +47,9 @@ class Writer:
             self._produce(self._outputs[role], outgoing.keys, outgoing.values, outgoing.partitions)
 
     def record(self, changes: Iterable[Change]) -> None:
-        records = list(changes)
-        keys, values = (list(map(itemgetter(n), records)) for n in range(2))
-        self._produce(self._changelog, keys, values, [self._unit] * len(records))
+        for piece in in_pieces(list(changes)):
+            keys, values = zip(*piece, strict=True)
+            self._produce(self._changelog, keys, values, [self._unit] * len(piece))
 
     def commit(self, position: Position) -> tuple[Change, int]:
         """Commit what was published and recorded. Returns the position's own record, and its offset."""

@@ -11,6 +11,7 @@ Numbers are four bytes, big-endian. A value is cut into parts that fit a Kafka r
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ FORMAT = 1
 FORMAT_KEY = b"\0format"  # keys with an empty path belong to no model
 PART_BYTES = 512 * 1024
 ROWS_AT_ONCE = 512  # so that copying them stays within the cache
+RECORDS_IN_PIECE, BYTES_IN_PIECE = 512, 256 * 1024
 NUMBER = np.dtype(">u4")
 VALUE, PAGE, ENTRY = b"\0v", b"\0p", b"\0s"
 
@@ -36,6 +38,18 @@ def check_format(stored: bytes | None) -> None:
             f"the stored model has format {unpack(stored)}, and this gingham reads up to format {FORMAT}. "
             "Upgrade gingham, or go back to a backup with `gingham restore`."
         )
+
+
+def in_pieces(changes: list[Change]) -> Iterator[list[Change]]:
+    """Kafka's client and RocksDB hold the GIL through a write, so each gets under a millisecond's worth."""
+    for start in range(0, len(changes), RECORDS_IN_PIECE):
+        some = changes[start : start + RECORDS_IN_PIECE]
+        sizes = [len(value or b"") for _, value in some]
+        if sum(sizes) <= BYTES_IN_PIECE:
+            yield some
+            continue
+        cuts = np.flatnonzero(np.diff(np.cumsum(sizes) // BYTES_IN_PIECE)) + 1
+        yield from (some[first:stop] for first, stop in pairwise([0, *cuts.tolist(), len(some)]))
 
 
 class Recorder:

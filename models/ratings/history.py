@@ -13,7 +13,7 @@ from ..compiled import inlined, kernel
 from ..stateful import Rows, Stateful
 from .arrays import NONE, Numbers, Record
 
-PAIRS_IN_PAGE = 64
+PAIRS_IN_PAGE = 32  # new pairs are cheaper to store in larger pages, and changed ones in smaller
 FIRST_RUN = 4
 
 PAIR = np.dtype(

@@ -11,10 +11,11 @@ from confluent_kafka import KafkaException
 from rig import eventually
 
 from gingham.agents.changelog import Claim, Position, last_position
-from gingham.agents.replica import MARK_KEY, RECORDS_IN_WRITE, Mark, Replica, check_whole
+from gingham.agents.replica import MARK_KEY, Mark, Replica, check_whole
 from gingham.agents.topics import Topics
 from gingham.agents.writer import Writer
 from gingham.schemas.errors import GinghamError
+from gingham.state.records import RECORDS_IN_PIECE
 from gingham.state.store import Store
 
 
@@ -141,7 +142,7 @@ def test_a_restore_that_stopped_partway_is_not_taken_for_a_model_and_is_finished
 def test_a_large_commit_that_reached_the_disk_only_in_part_is_finished_later(log, monkeypatch):
     log.commit(a=b"1")
     log.restored()
-    large = {f"k{n}": b"2" for n in range(2 * RECORDS_IN_WRITE)}
+    large = {f"k{n}": b"2" for n in range(2 * RECORDS_IN_PIECE)}
     log.commit(**large)
     with log.replica() as replica:
         replica.check_disk()

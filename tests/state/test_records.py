@@ -6,7 +6,16 @@ from hypothesis import strategies as st
 from gingham.models.stateful import Rows, Shelf, Stateful
 from gingham.schemas.errors import GinghamError
 from gingham.state.ids import Ids
-from gingham.state.records import FORMAT, FORMAT_KEY, PART_BYTES, Recorder, snapshot
+from gingham.state.records import (
+    BYTES_IN_PIECE,
+    FORMAT,
+    FORMAT_KEY,
+    PART_BYTES,
+    RECORDS_IN_PIECE,
+    Recorder,
+    in_pieces,
+    snapshot,
+)
 from gingham.state.store import DamagedStoreError, Store
 from gingham.state.values import pack, unpack
 
@@ -103,3 +112,16 @@ def test_a_damaged_block_is_an_error_and_not_a_shorter_model(tmp_path):
         with pytest.raises(DamagedStoreError):
             store.compact()
             store.write([(b"k00000", b"")])
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from([None, 1, 300, 9000, PART_BYTES]), st.integers(1, 700)), max_size=5)
+)
+def test_pieces_keep_every_change_in_order_and_are_small_in_records_and_in_bytes(runs):
+    values = [value for size, count in runs for value in [size and bytes(size)] * count]
+    changes = [(b"%d" % n, value) for n, value in enumerate(values)]
+    pieces = list(in_pieces(changes))
+    assert [change for piece in pieces for change in piece] == changes
+    for piece in pieces:
+        assert 0 < len(piece) <= RECORDS_IN_PIECE
+        assert sum(len(value or b"") for _, value in piece[1:]) <= BYTES_IN_PIECE
