@@ -68,7 +68,7 @@ class Owner:
         self._blank = not recorder.stored  # until it has read something, any of its settings may change
         self._lists_due = True
         self._refresh_credit = 0.0
-        self._commit_cost = 0.0  # the CPU time that the last one took to write
+        self._commit_cost = 0.0  # the CPU time that the last one took
         self._active = self._ticked = time.monotonic()
         self._lulled = False  # in this fetch
         pipeline.before_lulls(self._publish_in_lull)
@@ -118,8 +118,9 @@ class Owner:
         position = Position(
             self._inputs, status, time.time(), self._url, self.pipeline.shards, self._exchange
         )
+        started = time.thread_time()
         changes = [] if self._blank else self._recorder.changes()
-        self._last_commit = self._write(self._commit, changes, position)
+        self._last_commit = self._write(self._commit, changes, position, time.thread_time() - started)
         self._large_commit = len(changes) > LARGE_COMMIT
         self._uncommitted, self._committed, self._worked = False, time.monotonic(), 0.0
 
@@ -137,14 +138,14 @@ class Owner:
         self._intake.close()
         self.pipeline.before_lulls(lambda: None)  # or each would keep the other, and the model, in memory
 
-    def _commit(self, changes: list[Change], position: Position) -> None:
+    def _commit(self, changes: list[Change], position: Position, cost_so_far: float) -> None:
         started = time.thread_time()
         self._writer.record(changes)
         last, offset = self._writer.commit(position)
         with self._disk:
             if not self._broken:
                 self._replica.apply([*changes, last], offset)
-        self._commit_cost = time.thread_time() - started
+        self._commit_cost = cost_so_far + time.thread_time() - started
 
     @property
     def _committing(self) -> bool:

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 PARTS = {
-    "backlog": "end_to_end.py ratings --peer-python {peers}",
+    "backlog": "end_to_end.py ratings --events 2000000 --peer-python {peers}",
     "counts": "end_to_end.py counts --events 2000000 --peer-python {peers}",
     "growth": "end_to_end.py growth",
     "interfaces": "interfaces.py --peer-python {peers}",

@@ -43,7 +43,7 @@ class Pipeline(Stateful, ABC, Generic[S]):
     into batches, nor on queries, refreshes or restores.
     """
 
-    backlog_commit = 3.0  # seconds, at least. A row that changes many times between commits is written once.
+    backlog_commit = 5.0  # seconds, at least. A row that changes many times between commits is written once.
     longest_between_ticks = math.inf  # seconds. After this, a tick comes even if no time was idle.
 
     def __init__(self, name: str, settings: S, shards: int = 1) -> None:
