@@ -38,6 +38,8 @@ class Fetches(faust.Channel[Fetch]):
 
 
 class NoTables(TableManager):
+    logger = logging.getLogger("faust")
+
     async def on_start(self) -> None:
         """Faust's own keeps the worker out of its group for a second, in case a table is yet to come."""
         await self._update_channels()

@@ -43,6 +43,7 @@ def test_a_worker_learns_rejects_reports_and_stops_cleanly(rig, broker, namespac
         assert other.drain()["events"] == 0
     worker.stop(signal.SIGINT)
     assert "WARNING" not in worker.log
+    assert "Starting..." not in worker.log  # Faust's own chatter
     assert "no worker" in rig.command("status", succeeds=False)
 
 
