@@ -53,7 +53,7 @@ function ratingPanels(history, dated) {
     traces: [...series("RMSE", "rmse", "red"), ...series("MAE", "mae", "blue")],
   };
   const mean = { title: "<b>Mean rating</b>", weight: 1, traces: series("mean", "mean_rating", "green") };
-  const volume = { title: "<b>Volume</b>  ratings an hour", weight: 1, y: { type: "log", nticks: 5 }, traces: series("volume", "volume", "faint") };
+  const volume = { title: "<b>Volume</b>  ratings an hour", weight: 1, y: { type: "log", nticks: 5, minorloglabels: "complete" }, traces: series("volume", "volume", "faint") };
   return dated ? [errors, mean, volume] : [errors, mean];
 }
 
