@@ -30,11 +30,7 @@ class Writer:
         self._group = outsider.consumer_group_metadata()
         outsider.close()
         self._producer = new_producer(
-            kafka,
-            {
-                "transactional.id": self._id,
-                "transaction.timeout.ms": TRANSACTION_TIMEOUT_MS,
-            },
+            kafka, {"transactional.id": self._id, "transaction.timeout.ms": TRANSACTION_TIMEOUT_MS}
         )
         self._producer.init_transactions(PATIENCE)
 

@@ -11,7 +11,8 @@ import numpy as np
 from ..models.stateful import Rows, Stateful
 from ..schemas.events import MAX_EVENTS_IN_MESSAGE
 from ..schemas.reading import Batch
-from ..state.ids import UNKNOWN, Ids
+from ..state.ids import Ids
+from ..state.lookup import UNKNOWN
 
 REJECTIONS_KEPT = 20
 REASON_LENGTH = 300

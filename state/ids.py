@@ -12,8 +12,6 @@ from .lookup import UNKNOWN, Lookup, spell
 
 IDS_IN_PAGE = 64
 
-__all__ = ["UNKNOWN", "Ids"]
-
 
 class Ids(Stateful):
     """A new id takes the lowest free number. `7` and `"7"` are one id."""

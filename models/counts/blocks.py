@@ -169,9 +169,8 @@ def _roomier(clusters: int) -> int:
 
 def _best_merge(events: Floats, exposure: Floats, sizes: Floats) -> tuple[float, int, int]:
     def score(events: Floats, exposure: Floats, sizes: Floats) -> Floats:
-        total: Floats = xlogy(events, (events + TRACE) / (exposure + TRACE)).sum(axis=-1) + xlogy(
-            sizes, sizes
-        )
+        intensity = (events + TRACE) / (exposure + TRACE)
+        total: Floats = xlogy(events, intensity).sum(axis=-1) + xlogy(sizes, sizes)
         return total
 
     kept, gone = np.triu_indices(len(sizes), 1)

@@ -1,4 +1,4 @@
-"""Forecasts of α, β, π and volume, one slice ahead (Marchello et al., section 3.3.2)."""
+"""Forecasts of α, β and π, one slice ahead (Marchello et al., section 3.3.2)."""
 
 from functools import cache
 

@@ -88,9 +88,8 @@ class Pooled(Stateful):
             side.table.reset(members[members < len(side.table)])
 
     def _posteriors(self, matrix: Matrix) -> tuple[Floats, Floats]:
-        return self.rows.posterior(matrix.rows, self.steps), self.columns.posterior(
-            matrix.columns, self.steps
-        )
+        rows = self.rows.posterior(matrix.rows, self.steps)
+        return rows, self.columns.posterior(matrix.columns, self.steps)
 
     def _filter(self, matrix: Matrix) -> dict[str, tuple[Floats, float]]:
         """Update the slice's members from each other, and score how well the clusters foresaw its cells."""

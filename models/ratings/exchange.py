@@ -29,8 +29,6 @@ from .reports import (
 )
 from .space import ItemSpace, Trace
 
-__all__ = ["COMMON", "ROW", "Exchange", "Report", "round_size"]
-
 SMALL_ROUND = 256  # ratings. Rounds double up to this, and then grow with the stream.
 ROUNDS_BEHIND = 8  # a round is at most one part in this many of the stream before it
 LARGE_ROUND = 65_536  # ratings for each shard

@@ -14,13 +14,14 @@ from .arrays import NONE, Numbers, Singles
 from .blend import new_blends
 from .clock import MEMORY, fade, half_lives, new_clock
 from .events import EVENT, OUTCOME, check_events
-from .exchange import Exchange, Report
+from .exchange import Exchange
 from .features import describe
 from .history import History
 from .leads import gather
 from .learner import GUESS, new_shared
 from .levels import ODDS, new_levels
 from .profiles import MAX_LEVELS, TOP_MARK, first_factors, item_table, user_table
+from .reports import Report
 from .space import ItemSpace, Trace
 from .steps import HIGH_MARK, forget_pairs, learn_events, moment_of, predict_events
 from .tables import TALLY, Tables

@@ -49,9 +49,8 @@ class Catalogue(Stateful):
             old_categories if categories is None else list(dict.fromkeys(categories)),
         )
         if description != UNDESCRIBED:
-            self.pages[item // ITEMS_IN_PAGE] = self.pages.get(item // ITEMS_IN_PAGE, {}) | {
-                item: description
-            }
+            page = item // ITEMS_IN_PAGE
+            self.pages[page] = self.pages.get(page, {}) | {item: description}
             self._index(item, description)
 
     def remove(self, item: int) -> Description:

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from ...models.arrays import Integers
-from ...models.ratings.exchange import COMMON, ROW, Report
+from ...models.ratings.reports import COMMON, ROW, Report
 from ...models.stateful import Shelf
 from ...schemas.columns import Columns
 from ...schemas.events import Message

@@ -226,9 +226,8 @@ class Monitor(Stateful):
         self, predicted: Floats, ratings: Floats, now: Floats, stands_for: Integers
     ) -> list[ChangePoint]:
         """A shard sees a sample of users, so each of its ratings `stands_for` several in the volume."""
-        found = self.volume.observe(now, stands_for) + self.quality.observe(
-            predicted, ratings, now, stands_for
-        )
+        found = self.volume.observe(now, stands_for)
+        found += self.quality.observe(predicted, ratings, now, stands_for)
         return [point for _, point in sorted(found, key=lambda pair: pair[0])]
 
     def recent(self, n: int = KEPT) -> list[ChangePoint]:

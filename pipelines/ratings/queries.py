@@ -154,14 +154,11 @@ class Queries:
         ranked = _page(self._ranker.top([seeker], offset + n, only)[0], offset)
         listed = self._dress([seeker.user], [ranked])[0]
         if explain:
-            for entry, reason in zip(
-                listed, self._ranker.reasons(seeker, ranked.items).tolist(), strict=True
-            ):
+            reasons = self._ranker.reasons(seeker, ranked.items).tolist()
+            for entry, reason in zip(listed, reasons, strict=True):
                 if reason != NONE:
-                    (entry.because,), (entry.because_title,) = (
-                        self.items.names([reason]),
-                        self.catalogue.titles([reason]),
-                    )
+                    (entry.because,) = self.items.names([reason])
+                    (entry.because_title,) = self.catalogue.titles([reason])
         return listed
 
     def _trending(self, n: int, offset: int, only: Filter) -> Recommendations:

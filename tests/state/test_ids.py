@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gingham.state.ids import UNKNOWN, Ids
-from gingham.state.lookup import Spelled, spell
+from gingham.state.ids import Ids
+from gingham.state.lookup import UNKNOWN, Spelled, spell
 from gingham.state.records import Recorder, snapshot
 
 IDS = st.one_of(st.integers(-3, 30), st.sampled_from(["7", "07", "-1"]), st.text('ab"\\\n\0é😀', max_size=3))
