@@ -22,7 +22,7 @@ from .values import pack, unpack
 
 FORMAT = 1
 FORMAT_KEY = b"\0format"  # keys with an empty path belong to no model
-PART_BYTES = 512 * 1024
+PART_BYTES = 512 * 1024  # part of the format: a value's length tells how many parts it has
 ROWS_AT_ONCE = 512  # so that copying them stays within the cache
 RECORDS_IN_PIECE, BYTES_IN_PIECE = 512, 256 * 1024
 NUMBER = np.dtype(">u4")
@@ -83,13 +83,13 @@ class Recorder:
 
     def load(self, records: Iterable[Record]) -> None:
         """Fill a newly built tree from records in key order. With none, it stays as it is."""
-        groups: dict[bytes, list[bytes]] = defaultdict(list)
+        groups: dict[bytes, bytearray] = defaultdict(bytearray)  # each becomes a table without being copied
         for key, value in records:
             if key == FORMAT_KEY:
                 check_format(value)
                 self.stored = True
             elif key[0]:
-                groups[key[: -NUMBER.itemsize]].append(value)
+                groups[key[: -NUMBER.itemsize]] += value
         if not groups:
             return
         entries: dict[bytes, dict[Any, Any]] = defaultdict(dict)
@@ -104,7 +104,7 @@ class Recorder:
             elif path + VALUE in groups:
                 self._values[path] = self._join(path + VALUE, groups.pop(path + VALUE))
                 if isinstance(current, Rows):
-                    self._fill(current, path, groups.pop(path + PAGE, []))
+                    self._fill(current, path, groups.pop(path + PAGE, bytearray()))
                 else:
                     setattr(owner, name, unpack(self._values[path]))
         _announce(self._root)
@@ -116,9 +116,9 @@ class Recorder:
             self._parts[stem] = len(parts)
         return [(stem + n.to_bytes(NUMBER.itemsize), part) for n, part in enumerate(parts)] + stale
 
-    def _join(self, stem: bytes, parts: list[bytes]) -> bytes:
-        self._parts[stem] = len(parts)
-        return b"".join(parts)
+    def _join(self, stem: bytes, parts: bytearray) -> bytes:
+        self._parts[stem] = -(-len(parts) // PART_BYTES)
+        return bytes(parts)
 
     def _changed_pages(self, stem: bytes, rows: Rows) -> list[Change]:
         count = -(-len(rows) // rows.page)
@@ -128,13 +128,12 @@ class Recorder:
         rows.touched[touched] = False
         return _pages(stem, rows, touched) + stale
 
-    def _fill(self, rows: Rows, path: bytes, pages: list[bytes]) -> None:
+    def _fill(self, rows: Rows, path: bytes, content: bytearray) -> None:
         rows.blank, rows.page, size = unpack(self._values[path])
-        content = bytearray().join(pages)
         if len(content) != size * rows.blank.nbytes:
             raise GinghamError(f"the stored table {path.decode()} is incomplete.")
         rows.adopt(np.frombuffer(content, rows.blank.dtype).reshape(size, *rows.blank.shape[1:]))
-        self._pages[path + PAGE] = len(pages)
+        self._pages[path + PAGE] = -(-size // rows.page)
 
 
 def snapshot(root: Stateful) -> list[Record]:

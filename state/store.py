@@ -7,10 +7,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Self, cast
 
-from rocksdict import DBCompressionType, Options, Rdict, WriteBatch
+from rocksdict import BlockBasedOptions, DBCompressionType, Options, Rdict, WriteBatch
 
 from ..schemas.errors import GinghamError
 from .records import FORMAT_KEY, Change, Record, check_format
+
+BLOCK_BYTES = 64 * 1024  # a store is read whole, and hardly ever by key
 
 
 def saved_folder(folder: Path, pipeline: str, shard: int = 0) -> Path:
@@ -100,7 +102,9 @@ class Store:
     @property
     def _db(self) -> Rdict:
         if self._opened is None:
-            options = Options(raw_mode=True)
+            options, blocks = Options(raw_mode=True), BlockBasedOptions()
+            blocks.set_block_size(BLOCK_BYTES)
+            options.set_block_based_table_factory(blocks)
             options.set_compression_type(DBCompressionType.lz4())
             options.set_keep_log_file_num(2)
             self._opened = Rdict(str(self.folder / "rocksdb"), options)

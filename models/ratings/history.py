@@ -11,10 +11,12 @@ import numpy as np
 from ..arrays import Flags, Records
 from ..compiled import inlined, kernel
 from ..stateful import Rows, Stateful
+from ..vectors import prefetch
 from .arrays import NONE, Numbers, Record
 
 PAIRS_IN_PAGE = 32  # new pairs are cheaper to store in larger pages, and changed ones in smaller
 FIRST_RUN = 4
+AHEAD = 12  # pairs
 
 PAIR = np.dtype(
     [
@@ -250,7 +252,12 @@ def erase(index: Index, slot: int) -> None:
 
 @kernel
 def _index_all(index: Index, oldest_first: Numbers) -> None:
-    for slot in oldest_first:
+    last = len(oldest_first) - 1
+    for at, slot in enumerate(oldest_first):
+        prefetch(index.runs, index.pairs[oldest_first[min(at + 2 * AHEAD, last)]].user)
+        soon = index.pairs[oldest_first[min(at + AHEAD, last)]]
+        prefetch(index.entries, index.runs[soon.user].start + index.runs[soon.user].length)
+        prefetch(index.links, index.newest[soon.item])
         enter(index, slot)
 
 
