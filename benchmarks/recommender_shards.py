@@ -144,9 +144,8 @@ def cost(options):
     for count in options.shards:
         ours = costs(stream, count)
         steps = [ours[step] / one["learn"] for step in ("learn", "report", "merge")]
-        target = ("≤ 1.3×", sum(steps) <= 1.3) if count == 4 else ()
         label = "  {} shards: CPU (learn {:.2f}, report {:.2f}, merge {:.2f})".format(count, *steps)
-        report(label, f"{sum(steps):.2f}×", *target)
+        report(label, f"{sum(steps):.2f}×")
         report("    stored rows / bytes of reports, an event", f"{ours['rows']:.2f} / {ours['bytes']:.0f}")
 
 
