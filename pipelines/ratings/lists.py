@@ -38,14 +38,15 @@ class Lists(Stateful):
     def mark_holders(self, items: Integers) -> None:
         self.mark(np.flatnonzero(np.isin(self.held.data["items"], items)) // self._size)
 
-    def take(self, count: int) -> Integers:
+    def take(self, count: int) -> list[int]:
         """The next users whose lists are due. They then no longer are."""
-        due, users = self.due.data, np.zeros(0, np.intp)
+        due, users = self.due.data, list[int]()
         for start in (self.turn, 0):
-            if start < len(due) and due[first := start + int(due[start:].argmax())]:
-                users = first + np.flatnonzero(due[first : first + 1000 * count])[:count]
-                due[users], self.due.touched[users], self.turn = False, True, int(users[-1]) + 1
-                break
+            # A step costs much the same however few lists it makes, so look as far as it takes to fill it.
+            while len(users) < count and start < len(due) and due[user := start + int(due[start:].argmax())]:
+                due[user], self.due.touched[user] = False, True
+                users.append(user)
+                self.turn = start = user + 1
         return users
 
     def note(self, users: list[int], lists: list[Numbers]) -> None:

@@ -68,7 +68,7 @@ class RatingsPipeline(Pipeline[RatingsSettings], Queries):
         self.model.before_lulls(action)
 
     def refresh(self) -> bool:
-        taken = self.lists.take(LISTS_AT_ONCE).tolist()
+        taken = self.lists.take(LISTS_AT_ONCE)
         users = [user for user in taken if self.users.holds(user)]
         if users:
             seekers = [self._ranker.user(user) for user in users]
