@@ -1,4 +1,4 @@
-"""A user's top ten over HTTP, from an idle worker and from one that is learning."""
+"""A user's top ten over HTTP, from a worker that is publishing lists, idle, and learning."""
 
 import argparse
 import itertools
@@ -65,8 +65,9 @@ def main():
         topic = load(rig, "ratings", everything + history, per_message=1000)
         worker = rig.start().ready()
         print(f"{rig.drain()['items']:,} items")
-        eventually(lambda: not worker.get("/v1/ratings/status")[1]["lists_due"], 900)
         latencies(worker, users, 1)
+        show("publishing a backlog's lists", latencies(worker, users, chosen.seconds / 3))
+        eventually(lambda: not rig.drain()["lists_due"], 900)
         show("idle", latencies(worker, users, chosen.seconds / 3))
         feeder = multiprocessing.get_context("spawn").Process(
             target=feed, args=(rig.settings.kafka, topic, live)
