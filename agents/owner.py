@@ -165,10 +165,10 @@ class Owner:
         self._refresh_credit = min(self._refresh_credit, 0) + seconds
         self._lists_due = True
         while self._lists_due and self._refresh_credit > 0:
+            between_steps()
             started = time.monotonic()
             self._lists_due = self.pipeline.refresh()
             self._refresh_credit -= time.monotonic() - started
-            between_steps()
 
     def _publish_in_lull(self) -> None:
         """Producing needs the GIL, so under a backlog outputs wait until the model has no use for it."""
