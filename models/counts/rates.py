@@ -9,7 +9,7 @@ from ..arrays import Floats, Integers, Records
 from ..changes.runs import SETTLED
 from ..compiled import kernel
 from ..stateful import Rows, Stateful
-from .bar import CALM, Tail, evidence_needed
+from .bar import CALM, WEEK, Tail, evidence_needed
 from .cells import COLUMN_MASK, ROW_SHIFT, Cells, Window
 
 Part = Literal["row", "column", "cell"]
@@ -106,7 +106,8 @@ class Rates(Stateful):
 
     The evidence needed rises with the number watched, and again in a stream where bursts are common. A stop
     needs less in its `PROMPT`th slice, as few members could feign one of just that length: the rare cannot
-    score enough, and the busy never pause.
+    score enough, and the busy never pause. Those few are counted over a week, so that the same silence means
+    as much at night as by day.
     """
 
     def __init__(self, sensitivity: float = 1.0) -> None:
@@ -129,7 +130,7 @@ class Rates(Stateful):
         ended = [
             watch.learn(*counts, total, bars) for watch, counts in zip(watches, _parts(cells), strict=True)
         ]
-        self.chances += (float(bars["chances"][0]) - self.chances) / SHORT_MEMORY
+        self.chances += (float(bars["chances"][0]) - self.chances) / min(self.steps, WEEK)
         found = [
             _excursion(part, watched, run)
             for part, runs in zip(PARTS, ended, strict=True)

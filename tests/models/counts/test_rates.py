@@ -47,13 +47,12 @@ def test_the_thirtieth_incident_is_named_as_promptly_as_the_first(mean, factor):
         assert divmod(start // 100, 10) in named
 
 
-def test_a_stop_is_named_in_time_near_the_limit_of_what_five_slices_show():
-    """Among busier cells, whose own brief pauses must not raise the bar."""
-    means, starts = np.linspace(3, 6, 400).reshape(20, 20), range(400, 1200, 20)
+def share_of_stops_named(means_at, starts):
+    """Within five slices, as the first of 20 × 20 cells stop in turn."""
 
     def counts(number, random):
         stopped = [n for n, start in enumerate(starts) if start <= number < start + 10]
-        return random.poisson(np.where(np.isin(np.arange(400).reshape(20, 20), stopped), 0, means))
+        return random.poisson(np.where(np.isin(np.arange(400), stopped), 0, means_at(number)).reshape(20, 20))
 
     found = excursions(counts, starts[-1] + 5)
     named = [
@@ -61,7 +60,16 @@ def test_a_stop_is_named_in_time_near_the_limit_of_what_five_slices_show():
         in [(one.row, one.column) for at in range(start, start + 5) for one in found.get(at, [])]
         for n, start in enumerate(starts)
     ]
-    assert np.mean(named) >= 0.85
+    return np.mean(named)
+
+
+def test_a_stop_is_named_in_time_near_the_limit_of_what_five_slices_show():
+    """Among busier cells, whose own brief pauses must not raise the bar."""
+    assert share_of_stops_named(lambda number: np.linspace(3, 6, 400), range(400, 1200, 20)) >= 0.85
+
+
+def test_a_night_in_which_every_cell_is_near_that_limit_does_not_raise_the_bar():
+    assert share_of_stops_named(lambda number: 12 if number < 4000 else 3, range(4300, 4700, 5)) >= 0.85
 
 
 def test_a_second_excursion_owes_nothing_to_the_first():
