@@ -167,7 +167,7 @@ class Owner:
         while self._lists_due and self._refresh_credit > 0:
             between_steps()
             started = time.monotonic()
-            self._lists_due = self.pipeline.refresh()
+            self._lists_due = self.pipeline.refresh(between_steps)
             self._refresh_credit -= time.monotonic() - started
 
     def _publish_in_lull(self) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from confluent_kafka import KafkaException
 
-from ..pipelines.kinds import build
+from ..pipelines.kinds import rehearse
 from ..schemas.errors import GinghamError
 from ..schemas.settings import Settings
 from ..state.store import saved_folder
@@ -76,9 +76,9 @@ class Worker:
         raise next(failure for failure in failures if failure)
 
     def _load_code(self) -> None:
-        """The models take a second to import, which joining the group, or standing by, has to spare."""
+        """The models take a second to load, which joining the group, or standing by, has to spare."""
         for name, settings in self.settings.pipelines.items():
-            build(name, settings)
+            rehearse(name, settings)
 
     async def _prepare(self) -> None:
         while True:

@@ -25,6 +25,7 @@ def feed(kafka, topic, pairs):
     for sent, (key, value) in enumerate(pairs):
         producer.produce(topic, value, key)
         if sent % 10 == 0:
+            producer.poll(0)
             time.sleep(max(started + sent / LIVE_RATE - time.monotonic(), 0))
     producer.flush()
 

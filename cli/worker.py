@@ -19,6 +19,8 @@ from .target import tune_all
 
 M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3  # from malloc.h
 MALLOC_MEGABYTES = {M_TRIM_THRESHOLD: 128, M_TOP_PAD: 16, M_MMAP_THRESHOLD: 31}
+# Seconds. A thread that leaves a kernel may wait this long for the GIL, and a step of lists does so often.
+GIL_TURN = 0.0005
 
 log = logging.getLogger("gingham")
 
@@ -28,6 +30,7 @@ def run(where: Where, data_dir: Path | None, http: str | None, tuning: Tuning) -
     settings = tune_all(settings, tuning)
     start_logging(settings)
     _keep_freed_memory()
+    sys.setswitchinterval(GIL_TURN)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     status = 0
     try:

@@ -96,8 +96,11 @@ class Pipeline(Stateful, ABC, Generic[S]):
     def tick(self, idle: float) -> None:
         """Every input is caught up, and `idle` more seconds have passed with no event."""
 
-    def refresh(self) -> bool:
-        """Do a few milliseconds of the output work that can wait, and say whether more is waiting."""
+    def refresh(self, pause: Callable[[], None] = lambda: None) -> bool:
+        """Do a millisecond or so of the output work that can wait, and say whether more is waiting.
+
+        `pause` is called between its stages, and may make queries.
+        """
         return False
 
     def finish(self) -> None:

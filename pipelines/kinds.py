@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..schemas.counts import CountsSettings
+from ..schemas.events import LocalMessage
 from ..schemas.pipeline import PipelineSettings
 from ..schemas.ratings import RatingsSettings
 from .base import Pipeline
@@ -19,6 +20,15 @@ def build(name: str, settings: PipelineSettings) -> Pipeline[Any]:
 
     assert isinstance(settings, CountsSettings)
     return CountsPipeline(name, settings)
+
+
+def rehearse(name: str, settings: PipelineSettings) -> None:
+    """Import a model and load the kernels that its first outputs need, which would hold those up."""
+    build(name, settings)
+    if isinstance(settings, RatingsSettings):  # counts have no output until a slice ends
+        pipeline = build(name, RatingsSettings())
+        pipeline.process([LocalMessage(b'{"user": 1, "item": %d, "rating": 1}' % item) for item in (1, 2)])
+        pipeline.refresh()
 
 
 def build_unit(name: str, settings: PipelineSettings, number: int) -> Pipeline[Any]:

@@ -5,7 +5,7 @@ features, as they were a short while ago. The best of those, the user's leads an
 scored afresh on every feature.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
@@ -96,8 +96,13 @@ class Ranker:
         entries["item"], entries["interest"], entries["excluded"] = items, 1, True
         return Seeker(NONE, entries, WITHIN)
 
-    def top(self, seekers: Sequence[Seeker], n: int, only: Filter = ANY) -> list[Ranked]:
-        """A list for each seeker. One with no history gets what is trending."""
+    def top(
+        self, seekers: Sequence[Seeker], n: int, only: Filter = ANY, pause: Callable[[], None] = lambda: None
+    ) -> list[Ranked]:
+        """A list for each seeker. One with no history gets what is trending.
+
+        `pause` is called after each stage, and may ask for other lists.
+        """
         self._draw_pool()
         tables, history, n = self._model.tables(), self._model.history.index, min(n, len(self._model.items))
         records, entries = _packed(seekers)
@@ -108,7 +113,9 @@ class Ranker:
         if only is not ANY:
             rough[:, ~allowed[self._pool]] = -np.inf
         others = shortlists(rough, self._pool, self._places, records, entries, n + SPARE)
+        pause()
         items, scores = final_lists(tables, history, records, entries, queries, others, allowed, n)
+        pause()
         lists = []
         for row, seeker in enumerate(seekers):
             if not len(seeker.entries):

@@ -38,7 +38,9 @@ from .monitor import Monitor
 from .predictions import encode_predictions
 from .queries import Queries
 
-LISTS_AT_ONCE = 12  # a query over HTTP waits for one such step
+# Lists in a step. A query over HTTP waits for one stage of it, so steps are small. They grow while lists are
+# waiting, since each costs the same in Python and in waits for the GIL, however many it makes.
+FEWEST_LISTS, MORE_LISTS, MOST_LISTS = 12, 2, 64
 SHOWN = 10  # users, items and change points in an overview
 
 Learner = Callable[[Numbers, Numbers, Floats, Floats, Flags], Forecast]
@@ -59,6 +61,7 @@ class RatingsPipeline(Pipeline[RatingsSettings], Queries):
         self.alarms = Monitor(name, settings, scale)
         self._ranker = Ranker(self.model)
         self._learner: Learner = self.model.learn
+        self._step = FEWEST_LISTS
 
     def learn_through(self, learner: Learner) -> None:
         """Have ratings pass through something on their way to `model.learn`, such as an evaluation."""
@@ -67,18 +70,20 @@ class RatingsPipeline(Pipeline[RatingsSettings], Queries):
     def before_lulls(self, action: Callable[[], None]) -> None:
         self.model.before_lulls(action)
 
-    def refresh(self) -> bool:
-        taken = self.lists.take(LISTS_AT_ONCE)
+    def refresh(self, pause: Callable[[], None] = lambda: None) -> bool:
+        taken = self.lists.take(self._step)
         users = [user for user in taken if self.users.holds(user)]
         if users:
             seekers = [self._ranker.user(user) for user in users]
-            lists = self._ranker.top(seekers, self.settings.list_size)
+            lists = self._ranker.top(seekers, self.settings.list_size, pause=pause)
             self.lists.note(users, [ranked.items for ranked in lists])
             names = self.users.names(users)
             sources = ["personal" if len(seeker.entries) else "trending" for seeker in seekers]
             messages = map(Recommendations, names, self._dress(users, lists), sources)  # type: ignore[arg-type]
             self._publish(RECOMMENDATIONS, names, map(encode, messages))
-        return bool(self.lists.due.data.any())
+        more = bool(self.lists.due.data.any())
+        self._step = min(self._step + MORE_LISTS, MOST_LISTS) if more else FEWEST_LISTS
+        return more
 
     def tick(self, idle: float) -> None:
         self._announce(self.alarms.volume.tick(idle))

@@ -127,6 +127,24 @@ def test_every_list_comes_under_a_backlog_that_never_ends_and_through_a_restart(
     assert listed == {one["user"] for one in stream()}
 
 
+def test_queries_within_a_step_of_lists_change_neither_those_nor_their_own_answers():
+    pipeline, alone, answers = trained(), trained(), []
+    while pipeline.refresh(lambda: answers.append(pipeline.recommend("u1", exclude=["i1"]))):
+        pass
+    assert fresh_lists(pipeline) == fresh_lists(alone)
+    assert answers and all(answer == alone.recommend("u1", exclude=["i1"]) for answer in answers)
+
+
+def test_steps_grow_while_lists_are_waiting_and_are_small_again_after():
+    pipeline, sizes = trained(), []
+    for _ in range(2):
+        while pipeline.refresh():
+            sizes.append(len(published(pipeline, "recommendations")))
+        give(pipeline, stream()).take_outputs()
+    first, second = np.array_split(sizes, 2)
+    assert (np.diff(first) > 0).all() and (first == second).all()
+
+
 def test_lists_are_coalesced_and_a_new_list_size_republishes_them():
     pipeline = trained()
     while pipeline.refresh():
