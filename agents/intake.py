@@ -25,7 +25,7 @@ MESSAGES_IN_PULL = 25_000
 BUFFER_WEIGHT = 128 * 2**20  # about bytes, for all partitions. One that has more than its share is paused.
 SHORT_QUEUE = {"queued.max.messages.kbytes": 4096, "fetch.max.bytes": 2**21}  # for one partition of parcels
 LOOK_EVERY = 3.0  # seconds between checks for new partitions and recreated topics
-SHORTEST_ROUND = 0.01  # seconds; a round has a fixed cost, which a live stream spreads over this long
+SHORTEST_ROUND = 0.025  # seconds. A round has a fixed cost, and its outputs wait for a commit about as often.
 LONGEST_LIVE_ROUND = 1.0  # seconds; after a longer one, the next is likely to be a backlog too
 GO_BACK = "Start anew with `gingham reset`, and then go back to a backup with `gingham restore`."
 
