@@ -5,8 +5,6 @@ A router is run as a shard is, and is number 0. So is a pipeline that has only o
 
 import asyncio
 import logging
-import os
-import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -22,7 +20,6 @@ from ..pipelines.base import Pipeline
 from ..pipelines.kinds import build_unit
 from ..schemas.envelopes import RegistryAwayError
 from ..schemas.errors import GinghamError
-from ..schemas.ratings import RatingsSettings
 from ..schemas.settings import Settings
 from ..state.records import Recorder
 from ..state.store import DamagedStoreError
@@ -32,6 +29,7 @@ from .intake import Fetch, Intake
 from .owner import Owner
 from .relay import Relay
 from .replica import Replica
+from .scheduling import schedule_model, schedule_shard
 from .topics import Topics
 from .writer import Writer
 
@@ -42,20 +40,12 @@ MOST_FAILURES = 8  # in a row, at one position, with the broker up
 REGISTRY_RETRY = 2.0  # seconds
 GLANCE_EVERY = 0.5  # seconds
 FORGIVE_AFTER = 600.0  # seconds
-NICENESS = 10  # of counts beside ratings: a tenth of a core that both want
 
 log = logging.getLogger(__name__)
 
 
 class UnavailableError(Exception):
     """This worker does not have the shard's model in memory."""
-
-
-def _give_way(settings: Settings, name: str) -> None:
-    """A large slice takes seconds to fit, and nobody waits for it as they do for a prediction or a list."""
-    ratings = [other for other, one in settings.pipelines.items() if isinstance(one, RatingsSettings)]
-    if ratings and name not in ratings and sys.platform == "linux":  # elsewhere it is for the whole process
-        os.nice(NICENESS)
 
 
 class Shard:
@@ -79,8 +69,8 @@ class Shard:
         self._worker, self._url = worker, settings.http.url
         self._turn = turn
         self._owner: Owner | None = None
-        self._model_thread = ThreadPoolExecutor(1, f"{self.name}-model", _give_way, (settings, name))
-        self._fetch_thread = ThreadPoolExecutor(1, f"{self.name}-fetch")
+        self._model_thread = ThreadPoolExecutor(1, f"{self.name}-model", schedule_model, (settings, name))
+        self._fetch_thread = ThreadPoolExecutor(1, f"{self.name}-fetch", schedule_shard)
         self._queries: SimpleQueue[tuple[Callable[[Pipeline[Any]], Any], Future[Any]]] = SimpleQueue()
         self._failures = 0
         self._failed: tuple[Any, float] = None, 0.0

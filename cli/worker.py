@@ -19,8 +19,6 @@ from .target import tune_all
 
 M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3  # from malloc.h
 MALLOC_MEGABYTES = {M_TRIM_THRESHOLD: 128, M_TOP_PAD: 16, M_MMAP_THRESHOLD: 31}
-# Seconds. A thread that leaves a kernel may wait this long for the GIL, and a step of lists does so often.
-GIL_TURN = 0.0005
 
 log = logging.getLogger("gingham")
 
@@ -30,7 +28,6 @@ def run(where: Where, data_dir: Path | None, http: str | None, tuning: Tuning) -
     settings = tune_all(settings, tuning)
     start_logging(settings)
     _keep_freed_memory()
-    sys.setswitchinterval(GIL_TURN)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     status = 0
     try:
@@ -68,9 +65,11 @@ def _keep_freed_memory() -> None:
 
 
 async def _work(settings: Settings, kafka: LocalKafka | None) -> None:
+    from ..agents.scheduling import schedule_event_loop
     from ..agents.worker import Worker
     from ..web.server import serving
 
+    schedule_event_loop()
     worker = Worker(settings)
     async with serving(worker):
         log.info("serving %s", settings.http.url)

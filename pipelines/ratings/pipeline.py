@@ -38,9 +38,9 @@ from .monitor import Monitor
 from .predictions import encode_predictions
 from .queries import Queries
 
-# Lists in a step. A query over HTTP waits for one stage of it, so steps are small. They grow while lists are
-# waiting, since each costs the same in Python and in waits for the GIL, however many it makes.
-FEWEST_LISTS, MORE_LISTS, MOST_LISTS = 12, 2, 64
+# Lists in a step. A query over HTTP waits for one stage of it, so steps are small. They grow once lists fall
+# behind, since each costs the same in Python and in waits for the GIL, however many it makes.
+FEWEST_LISTS, MORE_LISTS, MOST_LISTS = 8, 2, 64
 SHOWN = 10  # users, items and change points in an overview
 
 Learner = Callable[[Numbers, Numbers, Floats, Floats, Flags], Forecast]
@@ -61,7 +61,7 @@ class RatingsPipeline(Pipeline[RatingsSettings], Queries):
         self.alarms = Monitor(name, settings, scale)
         self._ranker = Ranker(self.model)
         self._learner: Learner = self.model.learn
-        self._step = FEWEST_LISTS
+        self._behind = 0  # steps in a row that left lists waiting
 
     def learn_through(self, learner: Learner) -> None:
         """Have ratings pass through something on their way to `model.learn`, such as an evaluation."""
@@ -71,7 +71,7 @@ class RatingsPipeline(Pipeline[RatingsSettings], Queries):
         self.model.before_lulls(action)
 
     def refresh(self, pause: Callable[[], None] = lambda: None) -> bool:
-        taken = self.lists.take(self._step)
+        taken = self.lists.take(min(max(MORE_LISTS * self._behind, FEWEST_LISTS), MOST_LISTS))
         users = [user for user in taken if self.users.holds(user)]
         if users:
             seekers = [self._ranker.user(user) for user in users]
@@ -81,9 +81,8 @@ class RatingsPipeline(Pipeline[RatingsSettings], Queries):
             sources = ["personal" if len(seeker.entries) else "trending" for seeker in seekers]
             messages = map(Recommendations, names, self._dress(users, lists), sources)  # type: ignore[arg-type]
             self._publish(RECOMMENDATIONS, names, map(encode, messages))
-        more = bool(self.lists.due.data.any())
-        self._step = min(self._step + MORE_LISTS, MOST_LISTS) if more else FEWEST_LISTS
-        return more
+        self._behind = self._behind + 1 if self.lists.due.data.any() else 0
+        return self._behind > 0
 
     def tick(self, idle: float) -> None:
         self._announce(self.alarms.volume.tick(idle))

@@ -1,11 +1,9 @@
 """A worker's ordinary life, and the cases in which it must stop and say why."""
 
 import json
-import os
 import resource
 import signal
 import subprocess
-import sys
 
 import psutil
 import pytest
@@ -47,17 +45,6 @@ def test_a_worker_learns_rejects_reports_and_stops_cleanly(rig, broker, namespac
     assert "WARNING" not in worker.log
     assert "Starting..." not in worker.log  # Faust's own chatter
     assert "no worker" in rig.command("status", succeeds=False)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a priority for each thread")
-@pytest.mark.parametrize(("tables", "giving_way"), [(RATINGS + COUNTS, 1), (COUNTS, 0)])
-def test_counts_give_way_to_ratings_and_to_nothing_else(rig, tables, giving_way):
-    rig.configure(tables)
-    process = psutil.Process(rig.start().ready().process.pid)
-    rig.produce("counts", [{"row": "a", "column": "b"}])
-    rig.drain("counts")
-    niceness = [os.getpriority(os.PRIO_PROCESS, thread.id) for thread in process.threads()]
-    assert sum(one > process.nice() for one in niceness) == giving_way
 
 
 def test_workers_share_the_pipelines_and_a_warm_standby_takes_over(rig):

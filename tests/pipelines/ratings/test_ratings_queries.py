@@ -142,7 +142,7 @@ def test_steps_grow_while_lists_are_waiting_and_are_small_again_after():
             sizes.append(len(published(pipeline, "recommendations")))
         give(pipeline, stream()).take_outputs()
     first, second = np.array_split(sizes, 2)
-    assert (np.diff(first) > 0).all() and (first == second).all()
+    assert first[-1] > 2 * first[0] and (first == second).all()
 
 
 def test_lists_are_coalesced_and_a_new_list_size_republishes_them():
