@@ -154,6 +154,7 @@ class Alarms(Stateful):
             group = [one for one in found if one.kind == lead.kind and abs(one.ago - lead.ago) <= TOGETHER]
             early = warming_up or all(map(self._may_be_routine, group))
             events.append(self._raise(group + self._joining(group), end, explain(lead), early))
+            found = [one for one in found if one not in group]
         return events
 
     def skip(self, count: int, end: float, step: float, values: Mapping[str, ArrayLike]) -> None:
@@ -227,8 +228,7 @@ class Alarms(Stateful):
     def _told(self, finding: Finding) -> bool:
         """Whether an event has covered this already. A finding that names new drivers is news."""
         if not finding.drivers:  # a faint signal may place a change too early, and raise it late
-            events = self._lately(finding, ahead=CONTEXT)
-            return any(finding.signal in one.signals or not one.parts or one.signals[1:] for one in events)
+            return any(_covers(event, finding) for event in self._lately(finding, ahead=CONTEXT))
         named = [part for event in self._lately(finding, behind=CONTEXT) for part in event.parts]
         return len(self._lately(finding)) >= MOST_TOGETHER or all(
             any(_overlap(part, (driver.row, driver.column)) for part in named) for driver in finding.drivers
@@ -288,6 +288,13 @@ class Alarms(Stateful):
         self.history.pop(self.raised - KEPT, None)
         self.raised += 1
         return event
+
+
+def _covers(event: Told, finding: Finding) -> bool:
+    """A signal's next change is news, however soon it follows its last. So is a fall to nothing."""
+    if finding.kind == "change" and (event.signals[0] == finding.signal or finding.after == 0):
+        return False
+    return bool(finding.signal in event.signals or not event.parts or event.signals[1:])
 
 
 def _overlap(one: Part, other: Part) -> bool:

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from gingham.pipelines import alarms as module
 from gingham.pipelines.alarms import Alarms, Explanation, Signal
@@ -38,6 +39,22 @@ def test_signals_that_move_apart_make_two():
     assert [event.signals for event in events] == [["volume"], ["error"]]
     assert alarms.recent() == events[::-1]
     assert alarms.recent(1) == events[1:]
+
+
+@pytest.mark.parametrize("levels", [(2000, 1000), (500, 1000), (500, 20)])
+@pytest.mark.parametrize("apart", [3, 4])
+def test_a_signals_next_change_is_told_however_soon_it_comes(levels, apart):
+    _, events = watch(step(60, 1000, step(60 + apart, *levels)), np.ones(100))
+    assert [event.after["volume"] for event in events] == pytest.approx(levels, rel=0.05)
+
+
+@pytest.mark.parametrize("apart", [3, 4])
+def test_a_fall_to_nothing_is_told_straight_after_another_signals_change(apart):
+    alarms, events = Alarms("shop", [Signal("volume", "volume"), SIGNALS[1]]), []
+    for at, noise in enumerate(np.random.default_rng(0).normal(size=(100, 2)) / 100):
+        values = dict(zip(("volume", "error"), noise + np.array([5, at >= 60]), strict=True))
+        events += alarms.observe(at, at + 1, values if at < 60 + apart else {"volume": 0})
+    assert [event.signals for event in events] == [["error"], ["volume"]]
 
 
 def test_muting_is_by_signal_and_direction():
