@@ -201,7 +201,8 @@ class Shard:
         self.replica.pause()
 
     def _answer_queries(self) -> None:
-        while not self._queries.empty():
+        """Those that are waiting now. Later ones wait for the next step, so no load can stop learning."""
+        for _ in range(self._queries.qsize()):
             query, answer = self._queries.get()
             if answer.set_running_or_notify_cancel():
                 try:
