@@ -225,7 +225,7 @@ def turing(arguments):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path)
-    parser.add_argument("--seed", type=int, default=1000, help="the first; nothing was tuned from 1000 on")
+    parser.add_argument("--seed", type=int, default=1000, help="the first; see docs/coclustering.md")
     parser.add_argument("--runs", type=int, default=10)
     parser.add_argument("--months", type=int, default=1)
     parser.add_argument("--daily", type=int, default=1, choices=range(1, 7), help="incidents in `month`")

@@ -24,11 +24,12 @@ def build(name: str, settings: PipelineSettings) -> Pipeline[Any]:
 
 def rehearse(name: str, settings: PipelineSettings) -> None:
     """Import a model and load the kernels that its first outputs need, which would hold those up."""
-    build(name, settings)
-    if isinstance(settings, RatingsSettings):  # counts have no output until a slice ends
+    if isinstance(settings, RatingsSettings):
         pipeline = build(name, RatingsSettings())
         pipeline.process([LocalMessage(b'{"user": 1, "item": %d, "rating": 1}' % item) for item in (1, 2)])
         pipeline.refresh()
+    else:  # counts have no output until a slice ends
+        build(name, settings)
 
 
 def build_unit(name: str, settings: PipelineSettings, number: int) -> Pipeline[Any]:
